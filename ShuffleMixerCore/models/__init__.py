@@ -1,0 +1,1 @@
+"""Model folders: the card, the weights and the built-in catalog."""

@@ -1,0 +1,185 @@
+"""The model card, `model.json`: everything about a model but its weights."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.records import decode, read_json, write_json
+
+CARD_FILE = "model.json"
+FORMAT_VERSION = 1
+LARGEST_LABEL = 65535
+RESEARCH_ONLY = "Research use only. Not a medical device: review every result."
+RESTORE_REMEDY = "Restore the model folder from its source, or train it again."
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An input volume. Its name and `aliases` are the words that identify it in file and node names."""
+
+    name: str
+    title: str
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Code:
+    value: str
+    meaning: str
+    scheme: str = "SCT"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}^{self.value}^{self.meaning}"
+
+
+@dataclass(frozen=True)
+class Terminology:
+    category: Code
+    type: Code
+    modifier: Code | None = None
+
+
+@dataclass(frozen=True)
+class Label:
+    """`partner` is the value of the label on the other side of the body.
+
+    A `single` structure occurs once, so pieces far from its main part are removed. Lesions never are.
+    """
+
+    value: int
+    name: str
+    color: tuple[int, int, int]
+    terminology: Terminology | None = None
+    partner: int | None = None
+    single: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.value <= LARGEST_LABEL:
+            raise ValueError(f"the value of the label '{self.name}' must lie between 1 and {LARGEST_LABEL}")
+        if not all(0 <= part <= 255 for part in self.color):
+            raise ValueError(f"the color of the label '{self.name}' must be three numbers from 0 to 255")
+
+    def terminology_entry(self) -> str | None:
+        """The text of Slicer's `TerminologyEntry` segment tag."""
+        if self.terminology is None:
+            return None
+        codes = self.terminology
+        return (
+            "Segmentation category and type - 3D Slicer General Anatomy list"
+            f"~{codes.category}~{codes.type}~{codes.modifier or '^^'}~Anatomic codes - DICOM master list~^^~^^"
+        )
+
+
+@dataclass(frozen=True)
+class Region:
+    """A union of labels that is trained and scored as one, such as the whole tumor."""
+
+    name: str
+    values: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """`window` maps `low`..`high` to 0..1 and clips. `z-score` standardizes the non-zero voxels.
+
+    Either way the air around the patient becomes 0, which is also what windows are padded with.
+    """
+
+    method: Literal["window", "z-score"]
+    low: float = 0.0
+    high: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.method == "window" and self.low >= self.high:
+            raise ValueError("the normalization's 'low' must be below its 'high'")
+
+
+@dataclass(frozen=True)
+class Network:
+    architecture: str
+    sizes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    trained_on: str = ""
+    labeled_by: str = ""
+    terms: str = ""
+    limits: str = ""
+    command: str = ""
+    scored_on: str = ""
+    dice: dict[str, float] = field(default_factory=dict)
+
+    def describe(self) -> list[tuple[str, str]]:
+        """Headings with plain text, for the panel and the command line."""
+        scores = ", ".join(f"{name} {dice:.2f}" for name, dice in self.dice.items())
+        entries = [
+            ("Use", RESEARCH_ONLY),
+            ("Trained on", self.trained_on),
+            ("Dice", f"On {self.scored_on}: {scores}." if scores else "Not scored on any unseen case."),
+            ("Limits", self.limits),
+            ("Labeled by", self.labeled_by),
+            ("Terms", self.terms),
+        ]
+        return [(heading, text) for heading, text in entries if text]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCard:
+    """Output 0 of the network is the background and output n is `labels[n - 1]`.
+
+    `spacing_mm` runs along R, A and S. `window` is the edge of the network's input cube in voxels.
+    """
+
+    format_version: int = FORMAT_VERSION
+    task: Literal["segmentation"] = "segmentation"
+    name: str
+    title: str
+    modality: str
+    network: Network
+    channels: tuple[Channel, ...]
+    spacing_mm: tuple[float, float, float]
+    normalization: Normalization
+    window: int
+    labels: tuple[Label, ...]
+    regions: tuple[Region, ...] = ()
+    provenance: Provenance = Provenance()
+
+    def __post_init__(self) -> None:
+        values = [label.value for label in self.labels]
+        unique: dict[str, list[Any]] = {
+            "channel names": [channel.name for channel in self.channels],
+            "label values": values,
+            "label names": [label.name for label in self.labels],
+        }
+        for what, items in unique.items():
+            if not items or len(set(items)) != len(items):
+                raise ValueError(f"the {what} must be present and differ from each other")
+        if min(*self.spacing_mm, self.window) <= 0:
+            raise ValueError("'spacing_mm' and 'window' must be positive")
+        partners = {label.partner for label in self.labels if label.partner is not None}
+        if unknown := partners.union(*(region.values for region in self.regions)) - set(values):
+            raise ValueError(f"a region or a partner names the value {min(unknown)}, which no label has")
+
+    def targets(self) -> tuple[Region, ...]:
+        """What the model is scored on: its regions if it has any, else each label."""
+        return self.regions or tuple(Region(label.name, (label.value,)) for label in self.labels)
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = Path(folder, CARD_FILE)
+    data = read_json(path, RESTORE_REMEDY)
+    if data.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {data.get('format_version')}, and this ShuffleMixer reads version "
+            f"{FORMAT_VERSION}. Update ShuffleMixer, or restore the model folder from its source."
+        )
+    try:
+        return decode(ModelCard, data)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. {RESTORE_REMEDY}") from error
+
+
+def write_card(card: ModelCard, folder: Path) -> None:
+    write_json(folder / CARD_FILE, asdict(card))

@@ -1,0 +1,62 @@
+"""Loading and saving a model folder. The files hold data only, so loading runs no code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from ShuffleMixerCore.models.card import CARD_FILE, RESTORE_REMEDY, ModelCard, read_card, write_card
+from ShuffleMixerCore.networks.build import build_network
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import replacing
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    card: ModelCard
+    network: nn.Module
+
+
+def new_network(card: ModelCard) -> nn.Module:
+    inputs, outputs = len(card.channels), len(card.labels) + 1
+    return build_network(card.network.architecture, card.network.sizes, inputs, outputs, card.window)
+
+
+def load_model(folder: Path) -> Model:
+    card, path = read_card(folder), folder / WEIGHTS_FILE
+    try:
+        network = new_network(card)
+    except ValueError as error:
+        raise InputError(f"{folder / CARD_FILE} is damaged: {error}. {RESTORE_REMEDY}") from error
+    try:
+        weights = safetensors.torch.load(path.read_bytes())
+        network.load_state_dict(weights)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {RESTORE_REMEDY}") from error
+    except SafetensorError as error:
+        raise InputError(f"{path} is cut off or damaged. {RESTORE_REMEDY}") from error
+    except RuntimeError as error:
+        raise InputError(f"{path} does not fit the network in {CARD_FILE}. {RESTORE_REMEDY}") from error
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise InputError(f"{path} holds weights that are not numbers. {RESTORE_REMEDY}")
+    return Model(card, network.eval())
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """The card is written last, so that a folder with a card is a whole model."""
+    weights = {name: _compact(tensor) for name, tensor in model.network.state_dict().items()}
+    with replacing(folder / WEIGHTS_FILE) as draft:
+        draft.write_bytes(safetensors.torch.save(weights))
+    write_card(model.card, folder)
+
+
+def _compact(tensor: Tensor) -> Tensor:
+    """16 bits, unless the values would overflow them."""
+    tensor = tensor.detach().cpu().contiguous()
+    fits = tensor.is_floating_point() and tensor.abs().max() <= torch.finfo(torch.float16).max
+    return tensor.half() if fits else tensor

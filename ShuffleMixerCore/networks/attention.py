@@ -1,0 +1,51 @@
+"""Window attention on slices: equations 1, 2 and 9."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ShuffleMixerCore.networks.layout import partition, restore
+
+
+def fitting_window(size: int, largest: int) -> int:
+    """The largest attention window, up to `largest`, that tiles a map of edge `size`."""
+    return max(window for window in range(1, largest + 1) if size % window == 0)
+
+
+class WindowAttention(nn.Module):
+    """W-MSA with relative position bias (equations 1 and 2). (N, S, S, C) in and out."""
+
+    offset_index: Tensor
+
+    def __init__(self, width: int, heads: int, window: int, shuffle: bool) -> None:
+        super().__init__()
+        self.heads, self.window, self.shuffle = heads, window, shuffle
+        self.qkv = nn.Linear(width, 3 * width)
+        self.project = nn.Linear(width, width)
+        span = 2 * window - 1
+        self.position_bias = nn.Parameter(0.02 * torch.randn(heads, span * span))
+        tokens = torch.cartesian_prod(torch.arange(window), torch.arange(window))  # (M^2, 2)
+        offsets = tokens[:, None] - tokens[None] + window - 1
+        self.register_buffer("offset_index", offsets[..., 0] * span + offsets[..., 1], persistent=False)
+
+    def forward(self, slices: Tensor, encoder_keys_values: Tensor | None = None) -> Tensor:
+        """`encoder_keys_values`, (N, S, S, 2 C) from `CrossMerge`, is added to the keys and values."""
+        query, key, value = self._split(self.qkv(partition(slices, self.window, self.shuffle)), 3)
+        if encoder_keys_values is not None:
+            skipped = self._split(partition(encoder_keys_values, self.window, self.shuffle), 2)
+            key, value = key + skipped[0], value + skipped[1]
+        bias = self.position_bias[None, :, self.offset_index].to(query.dtype)  # (1, heads, M^2, M^2)
+        attended = F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+        windows = self.project(attended.transpose(1, 2).flatten(2))
+        return restore(windows, slices.shape[1], self.window, self.shuffle)
+
+    def _split(self, windows: Tensor, parts: int) -> tuple[Tensor, ...]:
+        """(W, M^2, parts C) -> `parts` of (W, heads, M^2, C / heads)."""
+        return windows.unflatten(2, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+
+
+class CrossMerge(nn.Linear):
+    """The encoder's half of equation 9: a point-wise map from its slices to keys and values."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 2 * width)

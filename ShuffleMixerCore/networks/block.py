@@ -1,0 +1,115 @@
+"""The 3D Shuffle-Mixer block of Figure 2, bottom up: equations 3 to 8."""
+
+import torch
+from torch import Tensor, nn
+
+from ShuffleMixerCore.networks.attention import WindowAttention, fitting_window
+from ShuffleMixerCore.networks.config import ShuffleMixerConfig
+from ShuffleMixerCore.networks.layout import to_slices, to_volumes
+
+
+def _mlp(width: int, ratio: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, ratio * width), nn.GELU(), nn.Linear(ratio * width, width))
+
+
+def _on_slices(layer: nn.Module, slices: Tensor) -> Tensor:
+    """Run a 2D layer on (N, S, S, C). Both permutations are free: the memory is channels-last."""
+    return layer(slices.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+class SpatialEnhance(nn.Module):
+    """E_s of equation 7: one gate per token, (N, S, S, C) -> (N, S, S, 1)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(2, 1, 3, padding=1)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        pooled = torch.stack([slices.mean(-1), slices.amax(-1)], dim=-1)
+        return _on_slices(self.conv, pooled).sigmoid()
+
+
+class ChannelEnhance(nn.Module):
+    """E_c of equation 8: one gate per slice and channel, (N, S, S, C) -> (N, 1, 1, C)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pointwise = nn.Linear(width, width)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        average, peak = slices.mean((1, 2), keepdim=True), slices.amax((1, 2), keepdim=True)
+        return (self.pointwise(average) + self.pointwise(peak)).sigmoid()
+
+
+class SliceLayer(nn.Module):
+    """Attention, depth-wise convolution and MLP: half of equation 3, with the ASES of equation 6."""
+
+    def __init__(self, config: ShuffleMixerConfig, stage: int, size: int, shuffle: bool) -> None:
+        super().__init__()
+        width = config.widths[stage]
+        window = fitting_window(size, config.attention_window)
+        self.attention_norm = nn.BatchNorm2d(width)
+        self.attention = WindowAttention(width, config.heads[stage], window, shuffle)
+        self.spatial_enhance = SpatialEnhance() if config.ases else None
+        self.depthwise = nn.Conv2d(width, width, 5, padding=2, groups=width)
+        self.mlp_norm = nn.BatchNorm2d(width)
+        self.mlp = _mlp(width, config.mlp_ratio)
+        self.channel_enhance = ChannelEnhance(width) if config.ases else None
+
+    def forward(self, slices: Tensor, encoder_keys_values: Tensor | None = None) -> Tensor:
+        normed = _on_slices(self.attention_norm, slices)
+        slices = _shortcut(slices, self.attention(normed, encoder_keys_values), self.spatial_enhance, normed)
+        slices = slices + _on_slices(self.depthwise, slices)
+        normed = _on_slices(self.mlp_norm, slices)
+        return _shortcut(slices, self.mlp(normed), self.channel_enhance, normed)
+
+
+def _shortcut(slices: Tensor, update: Tensor, enhance: nn.Module | None, normed: Tensor) -> Tensor:
+    return slices + (update if enhance is None else enhance(normed) * update)
+
+
+class SliceMixing(nn.Module):
+    """Slice-aware volume context mixing (equation 4). (3 B S, S, S, C) in and out."""
+
+    def __init__(self, width: int, size: int, ratio: int) -> None:
+        super().__init__()
+        self.slice_embedding = nn.Parameter(0.02 * torch.randn(size, 1, 1, width))
+        self.across_slices = _mlp(size, ratio)
+        self.across_channels = _mlp(width, ratio)
+        self.project = nn.Linear(3 * width, width)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        stacks = slices.unflatten(0, (-1, slices.shape[1]))  # (3 B, slice, S, S, C)
+        aware = stacks + self.slice_embedding.to(stacks.dtype)
+        across_slices = self.across_slices(aware.transpose(1, 4)).transpose(1, 4)
+        return self.project(torch.cat([across_slices, self.across_channels(aware), stacks], -1)).flatten(0, 1)
+
+
+class ViewAggregator(nn.Module):
+    """The view-aware aggregator (equation 5). (3 B S, S, S, C) -> (B, S, S, S, C)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.view_embedding = nn.Parameter(0.02 * torch.randn(3 * width))
+        self.norm = nn.LayerNorm(3 * width)
+        self.project = nn.Linear(3 * width, width)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        views = torch.cat(to_volumes(slices), dim=-1)
+        return self.project(self.norm(views + self.view_embedding.to(views.dtype)))
+
+
+class ShuffleMixerBlock(nn.Module):
+    """The three views pass through the same weights as one batch."""
+
+    def __init__(self, config: ShuffleMixerConfig, stage: int, size: int) -> None:
+        super().__init__()
+        self.plain = SliceLayer(config, stage, size, shuffle=False)
+        self.shuffled = SliceLayer(config, stage, size, shuffle=True)
+        self.mixing = SliceMixing(config.widths[stage], size, config.mlp_ratio)
+        self.aggregator = ViewAggregator(config.widths[stage])
+
+    def forward(self, volume: Tensor, encoder_keys_values: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(B, S, S, S, C) -> the same, and the slices before mixing, which CrossMerge takes."""
+        slices = self.shuffled(self.plain(to_slices(volume), encoder_keys_values))
+        return self.aggregator(self.mixing(slices)), slices

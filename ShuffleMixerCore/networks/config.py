@@ -1,0 +1,57 @@
+"""The sizes of a 3D Shuffle-Mixer. Free of torch, so that a model card can hold them."""
+
+from dataclasses import dataclass
+
+STEM_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class ShuffleMixerConfig:
+    """One entry of `widths`, `depths`, `decoder_depths` and `heads` per stage, finest first.
+
+    The bottom stage has no decoder. `detail_widths` holds the detail path's channels at full and at half
+    resolution; without it the network has the paper's stride-4 stem and head.
+    """
+
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    decoder_depths: tuple[int, ...]
+    heads: tuple[int, ...]
+    attention_window: int = 4
+    mlp_ratio: int = 4
+    ases: bool = True
+    cross_merge: bool = True
+    detail_widths: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        stages = len(self.widths)
+        if not stages == len(self.depths) == len(self.heads) == len(self.decoder_depths) + 1:
+            raise ValueError("widths, depths and heads need one entry per stage, decoder_depths one fewer")
+        sizes = (*self.widths, *self.depths, *self.decoder_depths, *self.heads, *(self.detail_widths or ()))
+        if min(*sizes, self.attention_window, self.mlp_ratio) < 1:
+            raise ValueError("every size of the network must be at least 1")
+        if any(width % heads for width, heads in zip(self.widths, self.heads, strict=True)):
+            raise ValueError("each stage's width must be a multiple of its number of heads")
+
+    def map_sizes(self, window: int) -> list[int]:
+        """The edge of each stage's token cube for an input cube of edge `window`."""
+        stride = STEM_STRIDE * 2 ** (len(self.widths) - 1)
+        if window < stride or window % stride:
+            raise ValueError(f"the window must be a multiple of {stride}, not {window}")
+        return [window // (STEM_STRIDE * 2**stage) for stage in range(len(self.widths))]
+
+
+PRESETS = {
+    # Table 8, with the symmetric decoder of section 5.4.
+    "paper": ShuffleMixerConfig(
+        widths=(96, 192, 384, 768), depths=(1, 2, 8, 1), decoder_depths=(1, 2, 8), heads=(3, 6, 12, 24)
+    ),
+    "small": ShuffleMixerConfig(
+        widths=(32, 64, 128),
+        depths=(1, 1, 2),
+        decoder_depths=(1, 1),
+        heads=(1, 2, 4),
+        mlp_ratio=2,
+        detail_widths=(16, 32),
+    ),
+}

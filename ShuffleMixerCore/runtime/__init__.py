@@ -1,0 +1,1 @@
+"""Devices, progress, errors and safe writing."""

@@ -1,0 +1,68 @@
+"""Choosing where, and in which precision, the network runs."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import torch
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Device:
+    place: torch.device
+    precision: torch.dtype
+    reason: str
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.place.type == "cuda"
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.place.type, self.precision if mixed else None, enabled=mixed)
+
+    def describe(self) -> str:
+        precision = str(self.precision).removeprefix("torch.")
+        if self.is_gpu:
+            return f"GPU ({torch.cuda.get_device_name(self.place)}, {precision}): {self.reason}"
+        threads = torch.get_num_threads()
+        return f"CPU ({threads} thread{'s' * (threads != 1)}, {precision}): {self.reason}"
+
+
+def cpu_device(reason: str) -> Device:
+    # Without these instructions bfloat16 is emulated, and far slower than float32.
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32, reason)
+
+
+def choose_device(request: str = "auto") -> Device:
+    """`request` is auto, cpu, cuda or cuda:N. Only `auto` falls back to the CPU."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", request):
+        raise InputError(f"There is no device '{request}'. Use auto, cpu, cuda or cuda:N.")
+    if request == "cpu":
+        return cpu_device("as requested")
+    place = torch.device("cuda" if request == "auto" else request)
+    if obstacle := _gpu_obstacle(place):
+        if request == "auto":
+            return cpu_device(obstacle)
+        raise InputError(f"Cannot use {request}: {obstacle}. Choose the device auto or cpu.")
+    ampere_or_later = torch.cuda.get_device_capability(place)[0] >= 8
+    return Device(place, torch.bfloat16 if ampere_or_later else torch.float16, "a test kernel ran on it")
+
+
+def _gpu_obstacle(place: torch.device) -> str | None:
+    if not torch.backends.cuda.is_built():
+        return "this build of PyTorch has no CUDA support"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if not torch.cuda.is_available():
+                return "no CUDA GPU with a working driver was found"
+            # A build without kernels for this GPU passes every check but a real computation.
+            probe = torch.ones(1, 1, 3, 3, 3, device=place)
+            torch.nn.functional.conv3d(probe, probe).relu().item()
+    except (RuntimeError, AssertionError) as error:
+        first_line = str(error).partition("\n")[0]
+        return f"a test kernel failed on the GPU ({first_line})"
+    return None

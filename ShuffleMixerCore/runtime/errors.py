@@ -1,0 +1,9 @@
+"""The two ways in which work ends early without a fault in the program."""
+
+
+class InputError(Exception):
+    """A mistake in the input or the call. The message names the file, the cause and the remedy."""
+
+
+class CancelledError(Exception):
+    """The user asked for the work to stop."""
