@@ -1,0 +1,162 @@
+"""One request to the worker, from the scans' export to the result in the scene."""
+
+import abc
+import contextlib
+import enum
+import logging
+import shutil
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+from .Observers import Observers
+from .Scans import scanOf
+from .Worker import FINAL_EVENTS, Event, Worker
+
+_SCRATCH_PREFIX = "ShuffleMixer-scans-"
+_ABANDONED_AFTER_SECONDS = 12 * 3600
+
+
+class JobState(enum.Enum):
+    RUNNING = enum.auto()
+    SUCCEEDED = enum.auto()
+    FAILED = enum.auto()
+    CANCELLED = enum.auto()
+
+
+class Job(abc.ABC):
+    """Changes the scene only when it succeeds, and only if its volumes are still what the model saw.
+
+    `volumes` maps channel names to volume nodes; the first one's grid is the result's.
+    """
+
+    def __init__(self, worker: Worker, volumes: dict[str, Any]) -> None:
+        self.state = JobState.RUNNING
+        self.fraction = 0.0
+        self.stage = "Starting"
+        self.secondsLeft: float | None = None
+        self.warnings: list[str] = []
+        self.message = ""  # why the job failed or was cancelled
+        self.onChange: Callable[[], None] = lambda: None
+        self._worker = worker
+        self._volumes = volumes
+        self._reference = next(iter(volumes.values()))
+        self._observers = Observers()
+        self._checksums: dict[str, int] = {}
+
+    @abc.abstractmethod
+    def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
+        """The message for the worker. `folder` is removed when the job ends."""
+
+    @abc.abstractmethod
+    def _apply(self, result: Event, folder: Path) -> None:
+        """Put the worker's result into the scene, or raise InputError and leave the scene alone."""
+
+    def start(self) -> None:
+        with contextlib.ExitStack() as cleanup:
+            try:
+                self._folder = cleanup.enter_context(_scratchFolder())
+                inputs = {channel: self._export(channel) for channel in self._volumes}
+            except OSError as error:
+                raise InputError(
+                    f"The scan could not be written to {slicer.app.temporaryPath} "
+                    f"({error.strerror or error}). Free some space there, or choose another temporary "
+                    "directory in Application Settings."
+                ) from error
+            self._requestId = self._worker.submit(self._request(inputs, self._folder), self._onEvent)
+            self._cleanup = cleanup.pop_all()
+        scene = slicer.mrmlScene
+        self._observers.add(scene, scene.StartCloseEvent, lambda: self.cancel("The scene was closed."))
+        self._observers.addWithNode(scene, scene.NodeRemovedEvent, self._onNodeRemoved)
+
+    def cancel(self, reason: str = "The run was cancelled.") -> None:
+        if self.state is JobState.RUNNING and not self.message:
+            self.message, self.stage, self.secondsLeft = reason, "Cancelling", None
+            self._worker.cancel(self._requestId)
+            self.onChange()
+
+    def wait(self) -> None:
+        """Return when the job has ended, and keep the application responsive until then."""
+        try:
+            while self.state is JobState.RUNNING:
+                slicer.app.processEvents()
+                time.sleep(0.01)
+        finally:
+            self.cancel()
+
+    def _export(self, channel: str) -> Event:
+        volume = self._volumes[channel]
+        scan = scanOf(volume, self._reference)
+        path = self._folder / f"input-{len(self._checksums)}.npy"
+        np.save(path, scan.voxels)
+        self._checksums[channel] = scan.checksum()
+        return {"path": str(path), "ijk_to_ras": scan.ijkToRas.tolist(), "name": volume.GetName()}
+
+    def _onNodeRemoved(self, node: Any) -> None:
+        if node in self._volumes.values():
+            self.cancel(f'"{node.GetName()}" was removed during the run.')
+
+    def _onEvent(self, event: Event) -> None:
+        if event["type"] in FINAL_EVENTS:
+            self._observers.clear()
+            with self._cleanup:
+                self.state = self._conclude(event)
+        elif event["type"] == "warning":
+            self.warnings.append(event["message"])
+        elif event["type"] == "progress" and not self.message:
+            self.fraction, self.stage = event["fraction"], event["stage"]
+            self.secondsLeft = event["seconds_left"]
+        self.onChange()
+
+    def _conclude(self, event: Event) -> JobState:
+        if self.message or event["type"] == "cancelled":  # a result may have crossed our cancellation
+            self.message = self.message or "The run was cancelled."
+            return JobState.CANCELLED
+        try:
+            if event["type"] == "error":
+                raise InputError(event["message"])
+            self._requireUnchangedVolumes()
+            self._apply(event, self._folder)
+        except InputError as error:
+            self.message = str(error)
+        except Exception as error:  # a job that never ended would lock the panel
+            # The frames only: the error's own text may name a scan.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logging.error("ShuffleMixer could not import a result: %s\n%s", type(error).__name__, frames)
+            self.message = (
+                f"The result could not be imported ({error!r}). Try again, and report it if it recurs."
+            )
+        return JobState.FAILED if self.message else JobState.SUCCEEDED
+
+    def _requireUnchangedVolumes(self) -> None:
+        for channel, volume in self._volumes.items():
+            hasVoxels = volume.GetImageData() is not None
+            if not hasVoxels or scanOf(volume, self._reference).checksum() != self._checksums[channel]:
+                raise InputError(
+                    f'"{volume.GetName()}" was changed or moved during the run, so the result no longer '
+                    "belongs to it and was discarded. Run again."
+                )
+
+
+@contextlib.contextmanager
+def _scratchFolder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(
+        prefix=_SCRATCH_PREFIX, dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
+    ) as folder:
+        yield Path(folder).resolve()
+
+
+def removeAbandonedScans() -> None:
+    """Remove what a crashed Slicer left behind. Younger folders may belong to another running Slicer."""
+    for folder in Path(slicer.app.temporaryPath).glob(f"{_SCRATCH_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(folder)

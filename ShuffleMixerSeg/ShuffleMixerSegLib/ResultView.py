@@ -1,0 +1,94 @@
+"""The panel's lower half: a result's origin, warnings and volumes, and showing it in the views."""
+
+from typing import Any
+
+import qt
+import slicer
+
+from .Record import Record, Structure, readRecord, resultsInScene, segmentedVolumes
+from .Segments import LABELMAP, SURFACE, Measure, measureSegments
+
+_SWATCH_PIXELS = 12
+
+
+class ResultView:
+    """Shows what a segmentation node holds now, so that the table follows edits and reopened scenes."""
+
+    def __init__(self, ui: Any) -> None:
+        self._ui = ui
+        self._node: Any = None
+        table = ui.volumeTable
+        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.ResizeToContents)
+        table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
+        ui.show3DButton.connect("clicked(bool)", self._onShow3D)
+
+    def show(self, node: Any, isNew: bool) -> None:
+        record = readRecord(node) if node else None
+        self._node = node if record else None
+        self._ui.resultSection.visible = record is not None
+        if record is None:
+            return
+        self._ui.resultSection.text = "Result" if isNew else "Earlier result"
+        scans = ", ".join(volume.GetName() for volume in segmentedVolumes(node)) or "a scan that was removed"
+        self._ui.originLabel.text = f"{record.modelTitle} on {scans}, {record.finished.replace('T', ' ')}"
+        self._ui.warningsLabel.text = "\n\n".join(record.warnings)
+        self._ui.warningsLabel.visible = bool(record.warnings)
+        self._fillTable(record)
+        segmentation = node.GetSegmentation()
+        self._ui.show3DButton.checked = segmentation.ContainsRepresentation(SURFACE)
+        self._ui.show3DButton.enabled = (
+            segmentation.GetNumberOfSegments() > 0 and segmentation.GetSourceRepresentationName() == LABELMAP
+        )
+
+    def _fillTable(self, record: Record) -> None:
+        table, measures = self._ui.volumeTable, measureSegments(self._node)
+        table.rowCount = len(record.structures)
+        for row, structure in enumerate(record.structures):
+            segment = self._node.GetSegmentation().GetSegment(structure.segmentId or "")
+            name = qt.QTableWidgetItem(segment.GetName() if segment else structure.name)
+            swatch = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
+            swatch.fill(qt.QColor.fromRgbF(*segment.GetColor()) if segment else qt.QColor(0, 0, 0, 0))
+            name.setIcon(qt.QIcon(swatch))
+            volume = qt.QTableWidgetItem(_volumeText(structure, segment, measures))
+            volume.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
+            table.setItem(row, 0, name)
+            table.setItem(row, 1, volume)
+        rows = table.verticalHeader().length()
+        table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows + 2 * table.frameWidth)
+
+    def _onShow3D(self, checked: bool) -> None:
+        node = self._node
+        if node is None:
+            return
+        if not checked:
+            node.RemoveClosedSurfaceRepresentation()
+            return
+        with slicer.util.WaitCursor():
+            node.CreateClosedSurfaceRepresentation()
+        if layoutManager := slicer.app.layoutManager():
+            layoutManager.resetThreeDViews()
+
+
+def _volumeText(structure: Structure, segment: Any, measures: dict[str, Measure]) -> str:
+    if structure.segmentId is None:
+        return "not found"
+    if structure.segmentId not in measures:
+        return "removed" if segment is None else "no labelmap"
+    measure = measures[structure.segmentId]
+    number = "< 0.1" if 0 < measure.milliliters < 0.1 else f"{measure.milliliters:.1f}"
+    return number if measure.untouched else f"{number} (edited)"
+
+
+def showInViews(node: Any) -> None:
+    """Show a result over its own scan, and hide other scans' results, which would pass for this one's."""
+    volumes = segmentedVolumes(node)
+    for other in resultsInScene():
+        if not set(segmentedVolumes(other)) & set(volumes):
+            other.SetDisplayVisibility(False)
+    node.SetDisplayVisibility(True)
+    shown = {
+        view.GetBackgroundVolumeID() for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    }
+    if not shown <= {volume.GetID() for volume in volumes}:
+        slicer.util.setSliceViewerLayers(background=volumes[0], fit=True)

@@ -1,0 +1,167 @@
+"""Label arrays as segments, and telling our untouched segments from the user's."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from scipy import ndimage
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.runtime.errors import InputError
+
+from .Scans import localIjkToRas, toWorld
+
+LABELMAP = "Binary labelmap"
+SURFACE = "Closed surface"
+
+# A new way of computing fingerprints takes a new number. Older segments then count as the user's and stay.
+_FINGERPRINT_TAG = "ShuffleMixer.Fingerprint1"
+
+
+@dataclass(frozen=True)
+class Measure:
+    milliliters: float
+    untouched: bool  # a model made the segment, and its voxels, name and review status are as it left them
+
+
+def makeSegments(labels: np.ndarray, card: ModelCard, volume: Any) -> dict[int, Any]:
+    """Segments, by label value, for the labels that occur in a (K, J, I) array on the volume's grid."""
+    fits = labels.shape[::-1] == volume.GetImageData().GetDimensions() and labels.dtype.kind in "iu"
+    boxes = _boxes(labels) if fits else {}
+    if not fits or not boxes.keys() <= {label.value for label in card.labels}:
+        raise InputError(
+            f"The result does not fit the scan or the labels of {card.title}, and was discarded. "
+            "If the model was replaced just now, run again."
+        )
+    if not boxes:
+        return {}
+    start = [min(box[axis].start for box in boxes.values()) for axis in range(3)]
+    stop = [max(box[axis].stop for box in boxes.values()) for axis in range(3)]
+    voxels = labels[tuple(map(slice, start, stop))].astype(np.min_scalar_type(max(boxes)))
+
+    layer = slicer.vtkOrientedImageData()  # of their own, so that segments already there stay whole
+    layer.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(localIjkToRas(volume)))
+    layer.SetExtent(start[2], stop[2] - 1, start[1], stop[1] - 1, start[0], stop[0] - 1)
+    layer.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    segments = {}
+    for label in card.labels:
+        if label.value in boxes:
+            segment = segments[label.value] = slicer.vtkSegment()
+            segment.SetName(label.name)
+            segment.SetColor(*(part / 255 for part in label.color))
+            segment.SetLabelValue(label.value)
+            segment.AddRepresentation(LABELMAP, layer)
+            if terminology := label.terminology_entry():
+                segment.SetTag("TerminologyEntry", terminology)
+    return segments
+
+
+def canTake(node: Any, volumes: list[Any]) -> bool:
+    """Whether a result for these volumes can join the node without moving or mixing with the user's work."""
+    segmentation = node.GetSegmentation()
+    if segmentation.GetSourceRepresentationName() != LABELMAP:
+        return segmentation.GetNumberOfSegments() == 0
+    kept = [
+        key for key, measure in measureSegments(node).items() if measure.milliliters and not measure.untouched
+    ]
+    if not kept:
+        return True
+    drawnOn = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+    return (
+        (drawnOn is None or drawnOn in volumes)
+        and node.GetTransformNodeID() == volumes[0].GetTransformNodeID()
+        and all(_sharesVoxels(segmentation.GetSegment(key), volumes[0]) for key in kept)
+    )
+
+
+def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[int, str]:
+    """Swap the node's untouched segments for new ones. Returns the new segments' ids by label value."""
+    segmentation = node.GetSegmentation()
+    hadSurfaces = segmentation.ContainsRepresentation(SURFACE)
+    for segmentId, measure in measureSegments(node).items():
+        if measure.untouched:
+            segmentation.RemoveSegment(segmentId)
+    segmentation.SetSourceRepresentationName(LABELMAP)
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())  # first: the next line depends on it
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    node.CreateDefaultDisplayNodes()
+
+    ids = {}
+    for value, segment in segments.items():
+        while segmentation.GetSegmentIdBySegmentName(segment.GetName()):
+            segment.SetName(f"{segment.GetName()} (model)")
+        ids[value] = segmentation.GenerateUniqueSegmentID(f"ShuffleMixer_{value}")
+        segmentation.AddSegment(segment, ids[value])
+        node.GetDisplayNode().SetSegmentVisibility(ids[value], True)
+    for segmentId, segment, mask in _masks(segmentation):
+        if segmentId in ids.values():
+            segment.SetTag(_FINGERPRINT_TAG, _fingerprint(segmentId, segment, mask))
+    if hadSurfaces and segments:
+        node.CreateClosedSurfaceRepresentation()
+    return ids
+
+
+def measureSegments(node: Any) -> dict[str, Measure]:
+    """Each segment as it is now, by id. Volumes include a linear parent transform's scaling."""
+    world = toWorld(node)
+    scale = 1.0 if world is None else abs(np.linalg.det(world))
+    measures = {}
+    for segmentId, segment, mask in _masks(node.GetSegmentation()):
+        voxelMl = abs(np.linalg.det(_ijkToRas(segment))) * scale / 1000
+        stored = vtk.reference("")
+        untouched = segment.GetTag(_FINGERPRINT_TAG, stored) and stored == _fingerprint(
+            segmentId, segment, mask
+        )
+        measures[segmentId] = Measure(float(np.count_nonzero(mask) * voxelMl), untouched)
+    return measures
+
+
+def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray]]:
+    """Each segment's voxels, cropped to them: saving and editing change a layer's extent and values."""
+    layers: dict[Any, tuple[np.ndarray, dict[int, tuple[slice, ...]]]] = {}
+    for segmentId in segmentation.GetSegmentIDs():
+        segment = segmentation.GetSegment(segmentId)
+        layer = segment.GetRepresentation(LABELMAP)
+        if layer is None:
+            continue
+        mask = np.zeros((0, 0, 0), bool)
+        if not layer.IsEmpty() and layer.GetPointData().GetScalars() is not None:
+            if layer not in layers:
+                voxels = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(layer.GetDimensions()[::-1])
+                voxels = voxels.astype(np.int32) if voxels.dtype.kind == "f" else voxels
+                layers[layer] = voxels, _boxes(voxels)
+            voxels, boxes = layers[layer]
+            if box := boxes.get(segment.GetLabelValue()):
+                mask = voxels[box] == segment.GetLabelValue()
+        yield segmentId, segment, mask
+
+
+def _boxes(labels: np.ndarray) -> dict[int, tuple[slice, ...]]:
+    return {value: box for value, box in enumerate(ndimage.find_objects(labels), 1) if box is not None}
+
+
+def _fingerprint(segmentId: str, segment: Any, mask: np.ndarray) -> str:
+    status = int(slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment))
+    description = repr((segmentId, segment.GetName(), status, mask.shape))
+    return hashlib.sha256(description.encode() + np.packbits(mask).tobytes()).hexdigest()[:16]
+
+
+def _ijkToRas(segment: Any) -> np.ndarray:
+    matrix = vtk.vtkMatrix4x4()
+    segment.GetRepresentation(LABELMAP).GetImageToWorldMatrix(matrix)
+    return slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def _sharesVoxels(segment: Any, volume: Any) -> bool:
+    """Whether the two grids have the same voxels, so that saving blurs neither.
+
+    The axes may differ in order and direction: Slicer flips a left-handed volume when it loads one.
+    """
+    relation = np.linalg.solve(localIjkToRas(volume), _ijkToRas(segment))
+    axes = relation[:3, :3].round()
+    return np.allclose(relation, relation.round(), atol=1e-3) and np.array_equal(axes @ axes.T, np.eye(3))
