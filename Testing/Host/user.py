@@ -1,0 +1,136 @@
+"""What a user does and sees, in the words that the tests use."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+
+from .application import settle, waitUntil
+
+# Oblique and left-handed, with three different spacings, so that any mix-up of axes shows. 12 mm^3 a voxel.
+IJK_TO_RAS = np.array([[-1.2, 1.2, 0, 30], [1.6, 0.9, 0, -20], [0, 0, 4, 7], [0, 0, 0, 1]])
+
+
+class Panel:
+    def __init__(self, widget):
+        self.widget, self.logic, self.ui = widget, widget.logic, widget.panel.ui
+
+    def selector(self, channel):
+        settle()
+        (selector,) = slicer.util.findChildren(self.widget.parent, name=f"volumeSelector_{channel}")
+        return selector
+
+    def chosen(self, *channels):
+        nodes = [self.selector(channel).currentNode() for channel in channels]
+        return [node and node.GetName() for node in nodes]
+
+    def chooseModel(self, name):
+        self.ui.modelSelector.currentIndex = self.ui.modelSelector.findData(name)
+
+    def click(self):
+        settle()
+        assert self.ui.segmentButton.enabled, self.ui.missingLabel.text
+        self.ui.segmentButton.click()
+
+    def finish(self):
+        waitUntil(lambda: not self.ui.progressBar.visible)
+        return self.ui.outputSelector.currentNode()
+
+    def segment(self, volume=None):
+        if volume is not None:
+            self.selector("ct").setCurrentNode(volume)
+        self.click()
+        return self.finish()
+
+    def shown(self, label):
+        """A label's text, or "" while the user cannot see it."""
+        settle()
+        label = getattr(self.ui, f"{label}Label")
+        return label.text if label.visible else ""
+
+    def table(self):
+        settle()
+        table = self.ui.volumeTable
+        rows = range(table.rowCount if table.visible else 0)
+        return {table.item(row, 0).text(): table.item(row, 1).text() for row in rows}
+
+
+def blocks():
+    """(K, J, I) voxels with 1000 of value 1 and 250 of value 4: 12 mL and 3 mL."""
+    voxels = np.zeros((12, 24, 32), np.int16)
+    voxels[1:6, 2:12, 3:23] = 1
+    voxels[6:11, 15:20, 20:30] = 4
+    return voxels
+
+
+def addScan(name="scan", voxels=None):
+    return slicer.util.addVolumeFromArray(blocks() if voxels is None else voxels, IJK_TO_RAS, name)
+
+
+def addLinearTransform(matrix):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    node.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(np.array(matrix, float)))
+    return node
+
+
+def addGridTransform(shift):
+    """A displacement field that happens to move everything by `shift` mm, so that its effect is known."""
+    field = vtk.vtkImageData()
+    field.SetDimensions(4, 4, 4)
+    field.SetSpacing(200, 200, 200)
+    field.SetOrigin(-300, -300, -300)
+    field.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    for axis, millimeters in enumerate(shift):
+        field.GetPointData().GetScalars().FillComponent(axis, -millimeters)
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetDisplacementGridData(field)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    node.SetAndObserveTransformFromParent(transform)
+    return node
+
+
+def addSegmentation(volume):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "mine")
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    return node
+
+
+def draw(node, name, mask, volume):
+    """Set a segment's voxels, adding the segment if it is new."""
+    segmentation = node.GetSegmentation()
+    segmentId = segmentation.GetSegmentIdBySegmentName(name) or segmentation.AddEmptySegment("", name)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(mask.astype(np.uint8), node, segmentId, volume)
+
+
+def segmentNamed(node, name):
+    return node.GetSegmentation().GetSegment(node.GetSegmentation().GetSegmentIdBySegmentName(name))
+
+
+def segmentNames(node):
+    segmentation = node.GetSegmentation()
+    return [segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs()]
+
+
+def maskOf(node, name, volume):
+    """The segment on the volume's grid, as Slicer's own export places it."""
+    segmentId = node.GetSegmentation().GetSegmentIdBySegmentName(name)
+    return slicer.util.arrayFromSegmentBinaryLabelmap(node, segmentId, volume) > 0
+
+
+def segmentations():
+    return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def scratchFolders():
+    return list(Path(slicer.app.temporaryPath).glob("ShuffleMixer*"))
+
+
+def saveAndReopen():
+    with tempfile.TemporaryDirectory() as folder:
+        assert slicer.mrmlScene.WriteToMRB(f"{folder}/scene.mrb")
+        slicer.mrmlScene.Clear()
+        settle()
+        assert slicer.mrmlScene.ReadFromMRB(f"{folder}/scene.mrb")
+    settle()

@@ -1,0 +1,150 @@
+"""First use. pip is real and offline; the PyTorch extension is a stand-in that ends as the real one does."""
+
+import importlib.metadata
+import os
+import platform
+import sys
+import tomllib
+import types
+import zipfile
+from pathlib import Path
+
+import pytest
+import qt
+import slicer
+from Host.user import addScan
+from Host.widgets import ctkMessageBox
+from ShuffleMixerSegLib import Packages
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+
+def metadata(name, version, *requires):
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    return "\n".join([*lines, *(f"Requires-Dist: {text}" for text in requires)]) + "\n"
+
+
+class Site:
+    """A folder of wheels, and a site-packages to install them into."""
+
+    def __init__(self, folder):
+        self.wheels, self.packages = folder / "wheels", folder / "packages"
+        self.wheels.mkdir()
+        self.packages.mkdir()
+
+    def offer(self, name, version, *requires):
+        with zipfile.ZipFile(self.wheels / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"{name}-{version}.dist-info"
+            wheel.writestr(f"{info}/METADATA", metadata(name, version, *requires))
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+
+    def pipInstall(self, requirements):
+        """One argument only, as before Slicer 5.12."""
+        options = ["--no-index", "--find-links", str(self.wheels), "--target", str(self.packages)]
+        slicer.util.executePythonModule("pip", ["install", *options, *requirements])
+
+    def installed(self):
+        return {
+            each.name: each.version for each in importlib.metadata.distributions(path=[str(self.packages)])
+        }
+
+
+@pytest.fixture
+def site(monkeypatch, tmp_path):
+    """A Slicer that has numpy, lacks torch and `helper`, and keeps its temporary files behind a space."""
+    site = Site(tmp_path)
+    realVersion = importlib.metadata.version
+
+    def version(name):
+        if name not in ("torch", "helper"):
+            return realVersion(name)
+        if name not in site.installed():
+            raise importlib.metadata.PackageNotFoundError(name)
+        return site.installed()[name]
+
+    class PyTorchUtilsLogic:
+        def installTorch(
+            self, askConfirmation=False, forceComputationBackend=None, torchVersionRequirement=None
+        ):
+            site.pipInstall([f"torch{torchVersionRequirement}"])
+            import torch
+
+            raise AssertionError(f"torch {torch.__version__} was imported into Slicer's process")
+
+    (tmp_path / "my files").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "my files"))
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    monkeypatch.setattr(Packages, "REQUIREMENTS", ("torch>=2.3", "helper>=1"))
+    monkeypatch.setattr(slicer.util, "pip_install", site.pipInstall)
+    monkeypatch.setitem(
+        sys.modules, "PyTorchUtils", types.SimpleNamespace(PyTorchUtilsLogic=PyTorchUtilsLogic)
+    )
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    monkeypatch.delenv("PIP_CONSTRAINT", raising=False)
+    monkeypatch.setattr(ctkMessageBox, "_questions", [])
+    return site
+
+
+def test_the_first_click_asks_installs_and_segments_leaving_numpy_as_it_is(site, panel):
+    numpy = importlib.metadata.version("numpy")
+    site.offer("numpy", numpy)
+    site.offer("numpy", "99")
+    for name in ("torch", "helper"):
+        site.offer(name, "3", "numpy")
+        site.offer(name, "4", "numpy>=99")
+    assert "not known yet" in panel.shown("device")
+    ctkMessageBox._answers.append(qt.QMessageBox.Ok)
+    assert panel.segment(addScan()) is not None
+    assert "torch>=2.3, helper>=1" in ctkMessageBox._questions[0]
+    assert site.installed() == {"numpy": numpy, "torch": "3", "helper": "3"}
+    assert "torch" not in sys.modules
+    assert "PIP_CONSTRAINT" not in os.environ
+    panel.segment()
+    assert len(ctkMessageBox._questions) == 1
+
+
+def test_declining_installs_nothing(site, panel):
+    site.offer("torch", "3")
+    ctkMessageBox._answers.append(qt.QMessageBox.Cancel)
+    assert panel.segment(addScan()) is None
+    assert (site.installed(), panel.ui.segmentButton.enabled) == ({}, True)
+    assert panel.shown("status").startswith("Nothing was installed")
+
+
+def test_a_failed_installation_is_explained_and_can_be_retried(site, panel):
+    ctkMessageBox._answers.append(qt.QMessageBox.Ok)
+    assert panel.segment(addScan()) is None
+    assert panel.shown("status").startswith("torch>=2.3, helper>=1 could not be installed.")
+    assert panel.ui.segmentButton.enabled
+    assert "torch" not in sys.modules
+
+
+def test_a_script_is_told_what_to_install(site, logic):
+    with pytest.raises(InputError, match=r"lacks torch>=2\.3, helper>=1\. Call installPackages"):
+        logic.segment(addScan(), "organs")
+
+
+def test_a_missing_pytorch_extension_is_explained(site, logic, monkeypatch):
+    monkeypatch.delitem(sys.modules, "PyTorchUtils")
+    with pytest.raises(InputError, match="Extensions Manager"):
+        logic.installPackages()
+
+
+def test_an_old_torch_is_not_replaced_behind_other_extensions(site, logic):
+    (site.packages / "torch-2.1.dist-info").mkdir()
+    (site.packages / "torch-2.1.dist-info" / "METADATA").write_text(metadata("torch", "2.1"))
+    with pytest.raises(InputError, match=r"PyTorch 2\.1 is installed"):
+        logic.installPackages()
+
+
+def test_the_intel_build_for_macos_is_told_what_to_do_instead(site, logic, monkeypatch):
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    with pytest.raises(InputError, match="shufflemixer command"):
+        logic.installPackages()
+
+
+def test_the_requirements_are_the_cores_own():
+    project = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())["project"]
+    assert set(Packages.REQUIREMENTS) <= set(project["dependencies"])
