@@ -39,6 +39,10 @@ class Terminology:
     type: Code
     modifier: Code | None = None
 
+    def identity(self) -> tuple[str, ...]:
+        """Equal for the same structure, however its codes are worded."""
+        return tuple(f"{code.scheme}^{code.value}" for code in (self.type, self.modifier) if code)
+
 
 @dataclass(frozen=True)
 class Label:
@@ -67,7 +71,8 @@ class Label:
         codes = self.terminology
         return (
             "Segmentation category and type - 3D Slicer General Anatomy list"
-            f"~{codes.category}~{codes.type}~{codes.modifier or '^^'}~Anatomic codes - DICOM master list~^^~^^"
+            f"~{codes.category}~{codes.type}~{codes.modifier or '^^'}"
+            "~Anatomic codes - DICOM master list~^^~^^"
         )
 
 
@@ -93,6 +98,10 @@ class Normalization:
     def __post_init__(self) -> None:
         if self.method == "window" and self.low >= self.high:
             raise ValueError("the normalization's 'low' must be below its 'high'")
+
+    def gray_range(self) -> tuple[float, float] | None:
+        """The values that the network tells apart, if they are fixed."""
+        return (self.low, self.high) if self.method == "window" else None
 
 
 @dataclass(frozen=True)

@@ -30,27 +30,27 @@ _CONTRAST_WORDS = {"c", "ce", "gd", "gad", "gadolinium", "post", "postcontrast",
 _NO_CONTRAST_WORDS = {"pre", "no", "non", "without", "wo"}
 
 
-def _words(name: str) -> list[str]:
+def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
 def channel_named(channels: Sequence[Channel], name: str) -> str | None:
     """The one channel that `name` speaks of, or None when it names none, several or a mask."""
-    words = _words(name)
+    parts = words(name)
     spans: list[tuple[set[int], str]] = []
     for channel in channels:
         for alias in (channel.name, *channel.aliases):
-            joined = "".join(_words(alias))
+            joined = "".join(words(alias))
             spans += [
                 (set(range(start, end)), channel.name)
-                for start in range(len(words))
-                for end in range(start + 1, len(words) + 1)
-                if "".join(words[start:end]) == joined
+                for start in range(len(parts))
+                for end in range(start + 1, len(parts) + 1)
+                if "".join(parts[start:end]) == joined
             ]
     # "T2 FLAIR" is not also a T2: a match inside a longer one does not count.
     longest = [(span, found) for span, found in spans if not any(span < other for other, _ in spans)]
     found = {found for _, found in longest}
-    others = {word for index, word in enumerate(words) if not any(index in span for span, _ in longest)}
+    others = {word for index, word in enumerate(parts) if not any(index in span for span, _ in longest)}
     if len(found) != 1 or others & _MASK_WORDS:
         return None
     # "T1 axial post" may or may not be the plain T1, and a wrong guess gives a plausible, wrong mask.

@@ -1,27 +1,52 @@
 """Building a network from the name and the sizes that a model card holds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from torch import nn
 
+from ShuffleMixerCore.networks.baselines import DYNUNET_PRESETS, UNETR_PRESETS, DynUNetConfig, UnetrConfig
 from ShuffleMixerCore.networks.config import PRESETS, ShuffleMixerConfig
 from ShuffleMixerCore.networks.shuffle_mixer import ShuffleMixer
 from ShuffleMixerCore.runtime.records import decode
 
+Config = ShuffleMixerConfig | UnetrConfig | DynUNetConfig
+_PRESETS: dict[str, dict[str, Any]] = {
+    "shuffle-mixer": PRESETS,
+    "unetr": UNETR_PRESETS,
+    "dynunet": DYNUNET_PRESETS,
+}
 
-def _config(architecture: str, sizes: dict[str, Any]) -> ShuffleMixerConfig:
-    if architecture != "shuffle-mixer":
-        raise ValueError(f"there is no network '{architecture}'")
-    return decode(ShuffleMixerConfig, sizes)
+
+def _presets(architecture: str) -> dict[str, Config]:
+    if not isinstance(architecture, str) or architecture not in _PRESETS:
+        raise ValueError(f"there is no network '{architecture}' (known: {', '.join(_PRESETS)})")
+    return _PRESETS[architecture]
+
+
+def _config(architecture: str, sizes: dict[str, Any]) -> Config:
+    return decode(type(_presets(architecture)["small"]), sizes)
 
 
 def preset_sizes(architecture: str, preset: str) -> dict[str, Any]:
-    return asdict(PRESETS[preset])
+    presets = _presets(architecture)
+    if not isinstance(preset, str) or preset not in presets:
+        raise ValueError(f"there is no preset '{preset}' (known: {', '.join(presets)})")
+    return asdict(presets[preset])
+
+
+def window_step(architecture: str, sizes: dict[str, Any]) -> int:
+    """The network takes windows that are a multiple of this."""
+    return _config(architecture, sizes).stride
 
 
 def build_network(
     architecture: str, sizes: dict[str, Any], inputs: int, outputs: int, window: int
 ) -> nn.Module:
     """Raises ValueError when the sizes do not describe a network for this window."""
-    return ShuffleMixer(_config(architecture, sizes), inputs, outputs, window)
+    config = _config(architecture, sizes)
+    if window % config.stride:
+        raise ValueError(f"the window of this network must be a multiple of {config.stride}, not {window}")
+    if isinstance(config, ShuffleMixerConfig):
+        return ShuffleMixer(config, inputs, outputs, window)
+    return config.build(inputs, outputs, window)

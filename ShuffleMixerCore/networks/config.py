@@ -33,11 +33,12 @@ class ShuffleMixerConfig:
         if any(width % heads for width, heads in zip(self.widths, self.heads, strict=True)):
             raise ValueError("each stage's width must be a multiple of its number of heads")
 
+    @property
+    def stride(self) -> int:
+        return STEM_STRIDE * 2 ** (len(self.widths) - 1)
+
     def map_sizes(self, window: int) -> list[int]:
         """The edge of each stage's token cube for an input cube of edge `window`."""
-        stride = STEM_STRIDE * 2 ** (len(self.widths) - 1)
-        if window < stride or window % stride:
-            raise ValueError(f"the window must be a multiple of {stride}, not {window}")
         return [window // (STEM_STRIDE * 2**stage) for stage in range(len(self.widths))]
 
 
@@ -45,6 +46,13 @@ PRESETS = {
     # Table 8, with the symmetric decoder of section 5.4.
     "paper": ShuffleMixerConfig(
         widths=(96, 192, 384, 768), depths=(1, 2, 8, 1), decoder_depths=(1, 2, 8), heads=(3, 6, 12, 24)
+    ),
+    "medium": ShuffleMixerConfig(
+        widths=(64, 128, 256),
+        depths=(1, 2, 4),
+        decoder_depths=(1, 1),
+        heads=(2, 4, 8),
+        detail_widths=(24, 48),
     ),
     "small": ShuffleMixerConfig(
         widths=(32, 64, 128),

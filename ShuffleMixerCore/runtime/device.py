@@ -66,3 +66,9 @@ def _gpu_obstacle(place: torch.device) -> str | None:
         first_line = str(error).partition("\n")[0]
         return f"a test kernel failed on the GPU ({first_line})"
     return None
+
+
+def is_out_of_gpu_memory(error: RuntimeError) -> bool:
+    """torch's allocator has an error class of its own; CUDA, cuDNN and cuBLAS only have their wording."""
+    worded = re.search("out of memory|ALLOC_FAILED|ALLOCATION_FAILED", str(error))
+    return isinstance(error, torch.cuda.OutOfMemoryError) or worded is not None

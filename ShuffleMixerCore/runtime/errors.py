@@ -1,4 +1,4 @@
-"""The two ways in which work ends early without a fault in the program."""
+"""The ways in which work ends early without a fault in the program."""
 
 
 class InputError(Exception):
@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class CancelledError(Exception):
     """The user asked for the work to stop."""
+
+
+class RunError(Exception):
+    """Work that could not go on although its input was sound. The message says what was kept."""

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ShuffleMixerCore.runtime.errors import InputError
 
+DRAFT_PREFIX = ".draft-"
+
 
 @contextmanager
 def explained_write_errors(path: Path) -> Iterator[None]:
@@ -34,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft with the same name, which takes the place of `path` only if the block succeeds."""
     with explained_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
             with draft.open("rb+") as file:

@@ -1,5 +1,6 @@
 """How long work reports progress and warnings, and learns that it should stop."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -26,3 +27,17 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+class TimeLeft:
+    """Estimates from the pace since the job left 0, which spares the estimate the start-up."""
+
+    def __init__(self) -> None:
+        self._fraction, self._started = 0.0, time.monotonic()
+
+    def estimate(self, fraction: float) -> float | None:
+        now = time.monotonic()
+        if not self._fraction or fraction < self._fraction:
+            self._fraction, self._started = fraction, now
+        gained = fraction - self._fraction
+        return (now - self._started) * (1 - fraction) / gained if gained >= 0.1 else None

@@ -17,15 +17,15 @@ T = TypeVar("T")
 _WORDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 
 
-def read_json(path: Path, remedy: str) -> dict[str, Any]:
+def read_json(path: Path, remedy: str, kind: type = dict) -> Any:
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON in UTF-8: {error}. {remedy}") from error
-    if not isinstance(data, dict):
-        raise InputError(f"{path} does not hold a JSON object. {remedy}")
+    if not isinstance(data, kind):
+        raise InputError(f"{path} does not hold a JSON {'object' if kind is dict else 'list'}. {remedy}")
     return data
 
 

@@ -1,0 +1,5 @@
+import sys
+
+from ShuffleMixerCore.commands.cli import main
+
+sys.exit(main())

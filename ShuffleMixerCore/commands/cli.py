@@ -1,0 +1,107 @@
+"""The command line. A command's module is imported only when it runs, so that `--help` needs no torch."""
+
+import argparse
+import importlib
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ShuffleMixerCore import __version__
+from ShuffleMixerCore.models.card import RESEARCH_ONLY
+from ShuffleMixerCore.runtime.errors import InputError, RunError
+
+_MODEL_HELP = "a built-in model's name (see the command models) or a model folder"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not above zero")
+        return kind(text)
+
+    return number
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="shufflemixer", description=f"Segment organs and tumors. {RESEARCH_ONLY}")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, text: str, computes: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        if computes:
+            added.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+        return added
+
+    segment = command("segment", "Segment one scan.")
+    segment.add_argument("inputs", nargs="+", metavar="INPUT", help="a volume, a case folder or channel=PATH")
+    segment.add_argument("--model", required=True, help=_MODEL_HELP)
+    segment.add_argument("--output", required=True, type=_path, help="a .nii.gz or .seg.nrrd file")
+    segment.add_argument(
+        "--quality",
+        choices=("fast", "standard", "best"),
+        default="standard",
+        help="how far the windows overlap",
+    )
+    segment.add_argument(
+        "--force", action="store_true", help="segment even a scan that does not suit the model"
+    )
+
+    # Slicer and Qt take many option names for themselves: Docs/training.md lists them.
+    train = command("train", "Train a model on labeled cases.")
+    train.add_argument(
+        "--data", required=True, type=_path, help="a folder of cases, or a CSV file that lists them"
+    )
+    train.add_argument("--output", required=True, type=_path, help="a new folder for the run and its model")
+    train.add_argument(
+        "--network", choices=("shuffle-mixer", "unetr", "dynunet"), help="default: shuffle-mixer"
+    )
+    budget = train.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=_positive(float), help="the time for the whole run (default: 60)")
+    budget.add_argument("--steps", type=_positive(int), help="train for this many steps instead")
+    train.add_argument("--recipe", type=_path, help="a JSON file that overrides any part of the plan")
+    train.add_argument("--from", dest="start_from", metavar="MODEL", help=f"fine-tune {_MODEL_HELP}")
+    train.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
+
+    evaluate = command("evaluate", "Score a model on labeled cases.")
+    evaluate.add_argument("--model", required=True, help=_MODEL_HELP)
+    evaluate.add_argument("--data", required=True, type=_path, help="as for train")
+    evaluate.add_argument("--output", required=True, type=_path, help="a folder for the scores and pictures")
+
+    command("models", "List the built-in models.", computes=False)
+    command("demo", "Segment an example CT into ./shufflemixer-demo.")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit code: 0, 2 for a mistake in the input or the call, and 1 for any other failure."""
+    # On Linux, huge pages spare torch many page faults. It reads the setting once, as it starts.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    try:
+        options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
+        importlib.import_module(f"ShuffleMixerCore.commands.{options.command}").run(options)
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print(
+            "Error: The computer ran out of memory. Close other programs, or crop the scan.", file=sys.stderr
+        )
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 1
+    return 0

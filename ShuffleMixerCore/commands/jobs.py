@@ -1,0 +1,70 @@
+"""What the worker does for each request, with the last model kept loaded."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import CARD_FILE
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.weights import WEIGHTS_FILE, Model, load_model
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import explained_write_errors
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.pipeline import segment
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._model: Model | None = None
+        self._model_files: object = None
+
+    def run(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+        if request["type"] == "device":
+            return {"device": choose_device(request.get("device", "auto")).describe()}
+        if request["type"] == "segment":
+            return self._segment(request, progress)
+        raise InputError(f"The worker knows no request '{request['type']}'. Restart Slicer after an update.")
+
+    def free_gpu(self) -> None:
+        if self._model:
+            self._model.network.cpu()
+        torch.cuda.empty_cache()
+
+    def _segment(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+        started, before = time.monotonic(), self._model
+        progress.part(0, 0, "Loading the model").update(0)
+        model, device = self._load(find_model(request["model"])), choose_device(request.get("device", "auto"))
+        volumes = {channel: _read_raw(entry) for channel, entry in request["inputs"].items()}
+        result = segment(volumes, model, device, progress)
+        with explained_write_errors(Path(request["output"])):
+            np.save(request["output"], result.labels.voxels.T)
+        return {
+            "device": result.device.describe(),
+            "volumes_ml": result.volumes_ml,
+            "seconds": time.monotonic() - started,
+            "model_loaded": model is not before,
+        }
+
+    def _load(self, folder: Path) -> Model:
+        """A model that was trained again in the same folder is a new one."""
+        paths = (folder / CARD_FILE, folder / WEIGHTS_FILE)
+        files = [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths if path.exists()]
+        if self._model is None or files != self._model_files:
+            self._model, self._model_files = load_model(folder), files
+        return self._model
+
+
+def _read_raw(entry: dict[str, Any]) -> Volume:
+    """Slicer's arrays are [k, j, i], with any color components last."""
+    try:
+        voxels = np.load(entry["path"])
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(
+            f"The temporary copy of {entry['name']} is missing or cut off. Free disk space and try again."
+        ) from error
+    return Volume(voxels.swapaxes(0, 2), np.array(entry["ijk_to_ras"], float), entry["name"])

@@ -1,0 +1,1 @@
+"""Voxels with their geometry: reading, writing, resampling and measures."""

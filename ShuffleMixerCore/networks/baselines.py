@@ -1,0 +1,61 @@
+"""UNETR and DynUNet from MONAI, which is imported only when one is built: that takes seconds."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+
+@dataclass(frozen=True)
+class UnetrConfig:
+    feature_size: int
+    hidden_size: int
+    mlp_size: int
+    heads: int
+
+    def __post_init__(self) -> None:
+        if min(vars(self).values()) < 1:
+            raise ValueError("every size of the network must be at least 1")
+
+    @property
+    def stride(self) -> int:
+        return 16  # the edge of a patch
+
+    def build(self, inputs: int, outputs: int, window: int) -> nn.Module:
+        from monai.networks.nets.unetr import UNETR
+
+        return UNETR(inputs, outputs, window, self.feature_size, self.hidden_size, self.mlp_size, self.heads)
+
+
+@dataclass(frozen=True)
+class DynUNetConfig:
+    """nnU-Net's architecture: one entry of `filters` per resolution, each half of the one before."""
+
+    filters: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.filters) < 3 or min(self.filters) < 1:
+            raise ValueError("filters needs at least three entries, each at least 1")
+
+    @property
+    def stride(self) -> int:
+        return 2 ** (len(self.filters) - 1)
+
+    def build(self, inputs: int, outputs: int, window: int) -> nn.Module:
+        from monai.networks.nets.dynunet import DynUNet
+
+        if window < 2 * self.stride:  # instance norm needs more than one voxel
+            raise ValueError(f"the window of this network must be at least {2 * self.stride}, not {window}")
+        halvings = [2] * (len(self.filters) - 1)
+        return DynUNet(3, inputs, outputs, [3] * len(self.filters), [1, *halvings], halvings, self.filters)
+
+
+UNETR_PRESETS = {
+    "paper": UnetrConfig(feature_size=16, hidden_size=768, mlp_size=3072, heads=12),
+    "medium": UnetrConfig(feature_size=16, hidden_size=384, mlp_size=1536, heads=6),
+    "small": UnetrConfig(feature_size=8, hidden_size=96, mlp_size=192, heads=3),
+}
+DYNUNET_PRESETS = {
+    "paper": DynUNetConfig((32, 64, 128, 256, 320, 320)),
+    "medium": DynUNetConfig((32, 64, 128, 256, 320)),
+    "small": DynUNetConfig((16, 32, 64, 128)),
+}
