@@ -1,0 +1,67 @@
+"""`train`: from labeled cases to a model folder."""
+
+from argparse import Namespace
+
+from tqdm import tqdm
+
+from ShuffleMixerCore.commands.evaluate import print_scores
+from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.runtime.device import is_out_of_gpu_memory
+from ShuffleMixerCore.runtime.errors import RunError
+from ShuffleMixerCore.training.request import Request
+from ShuffleMixerCore.training.run import train
+from ShuffleMixerCore.training.run_folder import RUN_FILE, Run
+from ShuffleMixerCore.training.schedule import Budget
+from ShuffleMixerCore.training.team import Team, join_team
+
+
+def run(options: Namespace) -> None:
+    budget = Budget(options.minutes, options.steps) if options.minutes or options.steps else None
+    request = Request(
+        options.data,
+        options.output,
+        budget,
+        options.network,
+        options.recipe,
+        options.start_from,
+        options.resume,
+    )
+    with join_team(options.device) as team, terminal_progress() as progress:
+        try:
+            outcome = train(request, team, options.started, progress, lambda run: _print_plan(run, team))
+        except RuntimeError as error:
+            if not is_out_of_gpu_memory(error):
+                raise
+            raise RunError(
+                f"The GPU ran out of memory. Lower the batch in {options.output / RUN_FILE} and add "
+                "--resume, or start anew with a recipe that has a smaller window."
+            ) from error
+    if outcome is None:
+        return
+    last = outcome.position.log[-1]
+    print(
+        f"Trained {last.step} steps in {last.seconds / 60:.1f} min, "
+        f"{last.waiting_seconds:.0f} s of it waiting for data."
+    )
+    if outcome.evaluation:
+        print_scores(outcome.evaluation)
+    print(f"The model is ready: --model {options.output}")
+
+
+def _print_plan(run: Run, team: Team) -> None:
+    card, settings = run.plan.model, run.plan.optimization
+    window = card.normalization.gray_range()
+    entries = {
+        "Device": team.device.describe() + (f"; {team.size} processes" if team.size > 1 else ""),
+        "Cases": f"{len(run.training)} for training, {len(run.validation)} for validation",
+        "Channels": ", ".join(channel.name for channel in card.channels),
+        "Labels": ", ".join(f"{label.value} {label.name}" for label in card.labels),
+        "Spacing": " x ".join(f"{length:g}" for length in card.spacing_mm) + " mm",
+        "Intensities": f"clipped to {window[0]:g}..{window[1]:g}"
+        if window
+        else "z-score of the non-zero voxels",
+        "Network": f"{card.network.architecture}, window {card.window}, batch {settings.batch}",
+        "Optimizer": f"{settings.optimizer} at {settings.learning_rate:g}, {run.budget}",
+    }
+    with tqdm.external_write_mode():
+        print(*(f"{heading + ':':13}{text}" for heading, text in entries.items()), sep="\n", flush=True)

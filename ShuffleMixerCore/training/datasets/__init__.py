@@ -1,0 +1,1 @@
+"""Finding the cases in data as users have it."""

@@ -1,0 +1,55 @@
+"""What every layout of training data comes down to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ShuffleMixerCore.models.card import Channel, Label, Region
+
+Split = Literal["training", "validation"]
+SPLIT_WORDS: dict[str, Split] = {
+    "train": "training",
+    "training": "training",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+}
+
+
+def listed_path(listing: Path, text: str) -> Path:
+    """A path that the file `listing` gives: relative to it, and perhaps written on Windows."""
+    return listing.parent / Path(text.strip().replace("\\", "/")).expanduser()
+
+
+class StoredSegment(NamedTuple):
+    """Where a `.seg.nrrd` keeps a segment, and the `value` that it has throughout the data set."""
+
+    layer: int
+    stored_value: int
+    value: int
+
+
+@dataclass(frozen=True)
+class Case:
+    """`images` has one file per channel, or a single file that holds them all.
+
+    `segments` is set when `label` was saved from Slicer, whose numbers differ from file to file.
+    """
+
+    name: str
+    images: tuple[Path, ...]
+    label: Path
+    split: Split | None = None
+    segments: tuple[StoredSegment, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`labels` is empty when the data does not name its values. `faults` were found while listing."""
+
+    source: Path
+    channels: tuple[Channel, ...]
+    cases: tuple[Case, ...]
+    labels: tuple[Label, ...] = ()
+    regions: tuple[Region, ...] = ()
+    faults: tuple[str, ...] = ()

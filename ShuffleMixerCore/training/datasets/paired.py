@@ -1,0 +1,40 @@
+"""A folder of images beside a folder of label maps, as BTCV's `img` and `label`."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from ShuffleMixerCore.imaging.reading import volume_files, volume_stem
+from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
+from ShuffleMixerCore.training.datasets.naming import UNNAMED, pairing_key
+
+_IMAGE_FOLDERS = ("img", "image", "images", "imagestr")
+_LABEL_FOLDERS = ("label", "labels", "labelstr", "mask", "masks")
+
+
+def read_paired_folders(folder: Path) -> Dataset | None:
+    children = {child.name.casefold(): child for child in folder.iterdir() if child.is_dir()}
+    images, labels = (
+        [children[n] for n in names if n in children] for names in (_IMAGE_FOLDERS, _LABEL_FOLDERS)
+    )
+    if not images or not labels:
+        return None
+    return pair_files(folder, volume_files(images[0]), volume_files(labels[0]))
+
+
+def pair_files(source: Path, images: list[Path], labels: list[Path]) -> Dataset:
+    """`img0001` goes with `label0001`, and `anna` with `anna_seg`."""
+    groups: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    for side, paths in enumerate((images, labels)):
+        for path in paths:
+            groups[pairing_key(volume_stem(path) or "")][side].append(path)
+    cases, faults = [], []
+    for own_images, own_labels in groups.values():
+        files = " and ".join(map(str, own_images + own_labels))
+        if len(own_images) == len(own_labels) == 1:
+            cases.append(Case(volume_stem(own_images[0]) or "", (own_images[0],), own_labels[0]))
+        elif own_images and own_labels:
+            faults.append(f"Cannot tell how {files} pair up. Give each case a name of its own.")
+        else:
+            missing = "label file" if own_images else "image"
+            faults.append(f"{files} has no {missing} of a matching name. Add it, or move this file away.")
+    return Dataset(source, (UNNAMED,), tuple(cases), faults=tuple(faults))

@@ -1,0 +1,92 @@
+"""A CSV file of cases, as spreadsheets save it."""
+
+import csv
+import io
+from pathlib import Path
+
+from ShuffleMixerCore.imaging.reading import volume_stem
+from ShuffleMixerCore.models.channels import words
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Case, Dataset, listed_path
+from ShuffleMixerCore.training.datasets.naming import UNNAMED, case_names, make_channel
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt")
+_ROLES = {
+    "label": ("label", "labels", "mask", "seg", "segmentation"),
+    "image": ("image", "images", "img", "volume", "scan"),
+    "case": ("case", "id", "name", "subject", "patient"),
+    "split": ("split", "set", "subset"),
+}
+_FILLERS = ("path", "file", "filename", "name", "id")  # as in "label path" and "case id"
+_REMEDY = (
+    "Its header needs a column image (or one per channel) and a column label; case and split are optional."
+)
+
+Row = tuple[int, list[str]]  # the line's number and its cells
+
+
+def read_table(path: Path) -> Dataset:
+    header, rows = _read_rows(path)
+    roles = [_role(title) for title in header]
+    for role in ("label", "split"):
+        if roles.count(role) > 1:
+            raise InputError(f"{path} has more than one {role} column. Keep one.")
+    filed = [n for n in range(len(header)) if any(volume_stem(Path(cells[n])) for _, cells in rows)]
+    image_columns = [n for n in filed if roles[n] not in ("label", "case", "split")]
+    channels = tuple(UNNAMED if roles[n] == "image" else make_channel(header[n]) for n in image_columns)
+    if not channels or len({channel.name for channel in channels}) < len(channels):
+        cause = "two columns for one channel" if channels else "no column of volume files under its header"
+        raise InputError(f"{path} has {cause}. {_REMEDY}")
+    entries, faults = [], []
+    for line, cells in rows:
+        named = {role: cells[roles.index(role)] for role in _ROLES if role in roles}
+        files, split = (
+            [cells[n] for n in (*image_columns, roles.index("label"))],
+            named.get("split", "").casefold(),
+        )
+        if any(cells[len(header) :]):
+            faults.append(
+                f"Line {line} of {path} has more cells than the header. Put paths with commas in quotes."
+            )
+        elif not all(files):
+            faults.append(f"Line {line} of {path} lacks an image or a label. Fill it in, or delete the line.")
+        elif split and split not in (*SPLIT_WORDS, "test", "testing"):
+            faults.append(
+                f"Line {line} of {path} has the split '{split}'. Write training, validation or test."
+            )
+        elif not split.startswith("test"):
+            entries.append(
+                (named.get("case"), [listed_path(path, file) for file in files], SPLIT_WORDS.get(split))
+            )
+    names = case_names([files[0] for _, files, _ in entries])
+    cases = tuple(
+        Case(given or name, tuple(files[:-1]), files[-1], split)
+        for name, (given, files, split) in zip(names, entries, strict=True)
+    )
+    return Dataset(path, channels, cases, faults=tuple(faults))
+
+
+def _role(title: str) -> str | None:
+    first, *rest = words(title) or [""]
+    plain = all(word in _FILLERS for word in rest)
+    return next((role for role, titles in _ROLES.items() if first in titles and plain), None)
+
+
+def _read_rows(path: Path) -> tuple[list[str], list[Row]]:
+    """The header is the first line with a label column, whichever separator that takes."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        for separator in ",;\t|":
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            for index, (_, header) in enumerate(rows):
+                if len(header) > 1 and "label" in map(_role, header):
+                    body = [
+                        (line, cells) for line, cells in rows[index + 1 :] if any(cells) and cells != header
+                    ]
+                    return header, [(line, cells + [""] * (len(header) - len(cells))) for line, cells in body]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f'{path} is not CSV text in UTF-8. Save it again as "CSV UTF-8".') from error
+    raise InputError(f"{path} has no label column. {_REMEDY}")

@@ -1,0 +1,151 @@
+"""From what the user asked for to a recorded run: a new one, or the one to go on with."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.models.weights import load_model
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.tiling import OVERLAPS, tiles
+from ShuffleMixerCore.training.binding import bind
+from ShuffleMixerCore.training.datasets.dataset import Dataset
+from ShuffleMixerCore.training.initial import initial_network
+from ShuffleMixerCore.training.planning import derive_plan, for_fine_tuning
+from ShuffleMixerCore.training.recipe import apply_recipe
+from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, read_run
+from ShuffleMixerCore.training.schedule import Budget
+from ShuffleMixerCore.training.settings import Plan
+from ShuffleMixerCore.training.splitting import split_cases
+from ShuffleMixerCore.training.survey import CaseFacts, survey
+
+DEFAULT_BUDGET = Budget(minutes=60)
+_REPORT_SECONDS = 6.0  # for the pictures and the tables
+_READINGS_PER_SCORING = 4  # a case's resampling and metrics take about this many times its first reading
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `train`. None stands for an option that was not given."""
+
+    data: Path
+    output: Path
+    budget: Budget | None = None
+    network: str | None = None
+    recipe: Path | None = None
+    start_from: str | None = None
+    resume: bool = False
+
+
+def new_run(request: Request, dataset: Dataset, device: Device, progress: Progress) -> Run:
+    """Check every case and make the plan. Writes nothing."""
+    source = load_model(find_model(request.start_from)) if request.start_from else None
+    facts = survey(dataset, progress)
+    training, validation = split_cases(dataset)
+    known = [facts[name] for name in training]
+    if not any(case.labeled_range for case in known):
+        raise InputError(
+            f"No training case in {request.data} has a labeled voxel. Add labeled training cases."
+        )
+    plan = derive_plan(dataset, known, device, request.network or "shuffle-mixer")
+    name = request.output.resolve().name
+    plan = replace(plan, model=replace(plan.model, name=name, title=name))
+    if source:
+        plan = for_fine_tuning(plan, source.card, dataset)
+    if request.recipe:
+        plan = apply_recipe(plan, request.recipe)
+    origin = request.recipe or request.start_from or request.data
+    if request.network not in (None, architecture := plan.model.network.architecture):
+        raise InputError(
+            f"{origin} has the network {architecture}, not {request.network}. Leave out --network."
+        )
+    try:
+        initial_network(plan.model, plan.optimization.seed, source)
+    except ValueError as error:
+        raise InputError(f"With {origin}, {error}. Correct the recipe.") from error
+    _check_labels(plan, dataset, known, list(facts.values()), progress)
+    budget, card = request.budget or DEFAULT_BUDGET, plan.model
+    held_out = [facts[name] for name in validation]
+    shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
+    provenance = replace(card.provenance, command=_command(request, budget), dice={}, scored_on="")
+    return Run(
+        budget=budget,
+        start_from=_lasting_name(request.start_from),
+        plan=replace(plan, model=replace(card, provenance=provenance)),
+        training=training,
+        validation=validation,
+        scoring_seconds=_REPORT_SECONDS
+        + _READINGS_PER_SCORING * sum(case.reading_seconds for case in held_out),
+        scoring_windows=sum(len(tiles(list(shape), card.window, OVERLAPS["standard"])) for shape in shapes),
+    )
+
+
+def resumed_run(request: Request, dataset: Dataset, progress: Progress) -> Run:
+    """The recorded run, provided that the options and the data are still its own."""
+    run, path = read_run(request.output), request.output / RUN_FILE
+    options = {
+        "--minutes and --steps": (request.budget, run.budget),
+        "--network": (request.network, run.plan.model.network.architecture),
+        "--from": (_lasting_name(request.start_from), run.start_from),
+    }
+    for option, (given, recorded) in options.items():
+        if given not in (None, recorded):
+            raise InputError(
+                f"The run in {request.output} has {recorded or 'no model to start from'}, not {given}. "
+                f"Leave out {option}, or start a new run --from this one."
+            )
+    if request.recipe and apply_recipe(run.plan, request.recipe) != run.plan:
+        progress.warn(f"{request.recipe} differs from the plan in {path}, which the run keeps.")
+    recorded_names, names = {*run.training, *run.validation}, {case.name for case in dataset.cases}
+    if missing := recorded_names - names:
+        raise InputError(
+            f"{request.data} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
+            "Give the data that the run began with."
+        )
+    if added := names - recorded_names:
+        progress.warn(f"{len(added)} cases of {request.data} are new since the run began, and are not used.")
+    return run
+
+
+def _lasting_name(model: str | None) -> str | None:
+    return model if model is None or model in builtin_names() else str(Path(model).expanduser().resolve())
+
+
+def _command(request: Request, budget: Budget) -> str:
+    """For the card, so without folders: their names may be patients' or the user's."""
+    options = {
+        "--network": request.network,
+        "--recipe": request.recipe and request.recipe.name,
+        "--from": request.start_from and Path(request.start_from).name,
+    }
+    given = [f"{option} {value}" for option, value in options.items() if value]
+    return " ".join(["shufflemixer train --data DATA --output DIR", *given, str(budget)])
+
+
+def _check_labels(
+    plan: Plan, dataset: Dataset, training: list[CaseFacts], everything: list[CaseFacts], progress: Progress
+) -> None:
+    values = bind(dataset, plan.model).values
+    present = frozenset().union(*(case.values for case in everything))
+    if not dataset.labels and (stray := present - set(values)):
+        raise InputError(
+            f"{dataset.source} holds the value {min(stray)}, which is neither in a training case nor a label "
+            "of the recipe. Correct the label maps, or name the labels in a dataset.json."
+        )
+    if lacking := [label.name for label in plan.model.labels if label.value not in values.values()]:
+        raise InputError(
+            f"{dataset.source} has no label named {', '.join(lacking)}. Match the recipe to the data."
+        )
+    if dropped := [label.name for label in dataset.labels if label.value not in values]:
+        progress.warn(f"The recipe leaves out {', '.join(dropped)}, which count as background.")
+    counts = Counter(values.get(value) for case in training for value in case.values)
+    for label in plan.model.labels:
+        if counts[label.value] < len(training) / 2:
+            progress.warn(
+                f"Only {counts[label.value]} of {len(training)} training cases have '{label.name}'. The "
+                "others teach the model that it is not there: check for a stray value or a misspelling."
+            )

@@ -1,0 +1,130 @@
+"""A whole training run: set up, fit, save the model and score it."""
+
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torch import nn
+
+from ShuffleMixerCore.models.card import write_card
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.weights import Model, load_model, save_model
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+from ShuffleMixerCore.training.binding import Binding, bind
+from ShuffleMixerCore.training.cache import fill_cache
+from ShuffleMixerCore.training.cached_case import CachedCase
+from ShuffleMixerCore.training.curves import write_curves
+from ShuffleMixerCore.training.datasets.dataset import Case
+from ShuffleMixerCore.training.datasets.discovery import find_dataset
+from ShuffleMixerCore.training.datasets.loading import FaultsError
+from ShuffleMixerCore.training.evaluation import Evaluation, evaluate
+from ShuffleMixerCore.training.initial import initial_network
+from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, fit
+from ShuffleMixerCore.training.request import Request, new_run, resumed_run
+from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, check_unused, claimed, write_run
+from ShuffleMixerCore.training.schedule import Position, Schedule
+from ShuffleMixerCore.training.team import Team
+
+CACHE_FOLDER = "cache"
+_WINDOWS_PER_CROP = 2.5  # inference passes that take as long as training on one crop
+
+
+@dataclass(frozen=True)
+class Outcome:
+    position: Position
+    evaluation: Evaluation | None
+
+
+@dataclass(frozen=True)
+class _Setup:
+    run: Run
+    binding: Binding
+    training: list[CachedCase]
+    validation: list[CachedCase]
+
+
+def train(
+    request: Request, team: Team, started: float, progress: Progress, on_plan: Callable[[Run], None]
+) -> Outcome | None:
+    """Only the leader reports and gets an outcome. `started` is when the clock of `--minutes` began."""
+    progress, folder = progress if team.leads else SILENT, request.output
+    with ExitStack() as claim:
+        setup = team.from_leader(lambda: _set_up(request, team.device, claim, progress, on_plan))
+        run = setup.run
+        network = _starting_network(run, folder)
+        scoring_steps = run.scoring_windows / _WINDOWS_PER_CROP / run.plan.optimization.batch
+        schedule = Schedule(run.budget, started, run.scoring_seconds, scoring_steps)
+        position = fit(network, run.plan, setup.training, setup.validation, schedule, folder, team, progress)
+        if not team.leads:
+            return None
+        save_model(Model(run.plan.model, network), folder)
+        write_curves(position.log, folder / "curves.png")
+        evaluation = _score(setup, team.device, folder, progress.part(0, 1, "Scoring"))
+        # The cache holds copies of the scans, and the folder is now a model that may be passed on.
+        shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
+        return Outcome(position, evaluation)
+
+
+def _set_up(
+    request: Request, device: Device, claim: ExitStack, progress: Progress, on_plan: Callable[[Run], None]
+) -> _Setup:
+    folder = request.output
+    # A run killed before it recorded anything resumes from its start.
+    resumes = request.resume and (folder / RUN_FILE).exists()
+    if not resumes:
+        check_unused(folder)
+    dataset = find_dataset(request.data)
+    if resumes:
+        if dataset.faults:
+            raise FaultsError(list(dataset.faults))
+        claim.enter_context(claimed(folder))
+        run = resumed_run(request, dataset, progress)
+    else:
+        run = new_run(request, dataset, device, progress.part(0, 1, "Checking the cases"))
+        claim.enter_context(claimed(folder))
+        check_unused(folder)
+        write_run(run, folder)
+    on_plan(run)
+    binding = bind(dataset, run.plan.model)
+    cases = _named(binding, run.training + run.validation)
+    cached = fill_cache(cases, binding, folder / CACHE_FOLDER, progress.part(0, 1, "Preparing the cases"))
+    return _Setup(run, binding, cached[: len(run.training)], cached[len(run.training) :])
+
+
+def _named(binding: Binding, names: tuple[str, ...]) -> list[Case]:
+    cases = {case.name: case for case in binding.dataset.cases}
+    return [cases[name] for name in names]
+
+
+def _starting_network(run: Run, folder: Path) -> nn.Module:
+    begun = (folder / CHECKPOINT_FILE).exists()
+    source = load_model(find_model(run.start_from)) if run.start_from and not begun else None
+    try:
+        return initial_network(run.plan.model, run.plan.optimization.seed, source)
+    except ValueError as error:
+        raise InputError(
+            f"In {folder / RUN_FILE}, {error}. Restore it, or train into a new folder."
+        ) from error
+
+
+def _score(setup: _Setup, device: Device, folder: Path, progress: Progress) -> Evaluation | None:
+    """Score the weights as they were saved, in 16 bits, and put the result on the card."""
+    count = len(setup.run.validation)
+    if not count:
+        progress.warn("There is no validation case, so the model is not scored.")
+        return None
+    model, split = load_model(folder), f"{count} validation case{'s' * (count > 1)}"
+    cases = _named(setup.binding, setup.run.validation)
+    evaluation = evaluate(model, setup.binding, cases, split, device, folder / "validation", progress)
+    dice = {
+        name: round(means["dice"], 4)
+        for name, means in evaluation.targets.items()
+        if means["dice"] is not None
+    }
+    provenance = replace(model.card.provenance, scored_on=split, dice=dice)
+    write_card(replace(model.card, provenance=provenance), folder)
+    return evaluation

@@ -1,0 +1,84 @@
+"""A run's folder, and `run.json`: what the run was asked to do."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, explained_write_errors
+from ShuffleMixerCore.runtime.records import decode, read_json, write_json
+from ShuffleMixerCore.training.schedule import Budget
+from ShuffleMixerCore.training.settings import Plan
+
+RUN_FILE = "run.json"
+FORMAT_VERSION = 1
+_LOCK_FILE = ".lock"
+_HARMLESS_ENDINGS = (".log", ".out", ".txt")  # a job's own output, redirected into the folder
+_REMEDY = "Restore it, or train into a new folder."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`training` and `validation` hold case names. The `scoring_` entries reserve time for the end."""
+
+    format_version: int = FORMAT_VERSION
+    budget: Budget
+    start_from: str | None
+    plan: Plan
+    training: tuple[str, ...]
+    validation: tuple[str, ...]
+    scoring_seconds: float
+    scoring_windows: int
+
+
+def read_run(folder: Path) -> Run:
+    path = folder / RUN_FILE
+    data = read_json(path, _REMEDY)
+    if data.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {data.get('format_version')}, not {FORMAT_VERSION}. "
+            "Update ShuffleMixer."
+        )
+    try:
+        return decode(Run, data)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. {_REMEDY}") from error
+
+
+def write_run(run: Run, folder: Path) -> None:
+    write_json(folder / RUN_FILE, asdict(run))
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / RUN_FILE).exists():
+        raise InputError(
+            f"{folder} already holds a run. Add --resume to go on with it, or choose a new folder."
+        )
+    with explained_write_errors(folder):
+        names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    if others := [
+        name for name in names if not name.startswith(".") and not name.endswith(_HARMLESS_ENDINGS)
+    ]:
+        raise InputError(f"{folder} is not empty (it holds {min(others)}). Choose a new or an empty folder.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`, and clear the drafts that a killed one left."""
+    lock = FileLock(folder / _LOCK_FILE)
+    with explained_write_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(f"Another process is training in {folder}. Wait for it, or stop it.") from error
+    try:
+        for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+            shutil.rmtree(draft, ignore_errors=True)
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,60 @@
+"""The plan of a run: the model to make, and how to train it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ShuffleMixerCore.models.card import ModelCard
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """`warmup` and `frozen_norms` are shares of the run, at its start and at its end."""
+
+    batch: int = 2
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: float = 0.005
+    weight_decay: float = 0.05
+    warmup: float = 0.03
+    frozen_norms: float = 0.15
+    foreground_share: float = 0.6
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.batch < 1 or self.learning_rate <= 0 or min(self.weight_decay, self.seed) < 0:
+            raise ValueError("batch and learning_rate must be positive, weight_decay and seed not negative")
+        if not all(0 <= share <= 1 for share in (self.warmup, self.frozen_norms, self.foreground_share)):
+            raise ValueError("warmup, frozen_norms and foreground_share must lie between 0 and 1")
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The largest change of each kind; 0 turns it off. Intensities are in normalized units."""
+
+    rotation_degrees: float = 15.0
+    scaling: float = 0.15
+    elastic_voxels: float = 1.0
+    mirror: bool = False
+    continue_scan: bool = False
+    thickest_slice_mm: float = 0.0
+    contrast_agent: bool = False
+    gain: float = 0.15
+    shift: float = 0.1
+    shading: float = 0.15
+    label_shift: float = 0.0
+    noise: float = 0.1
+
+    def __post_init__(self) -> None:
+        if min(vars(self).values()) < 0:
+            raise ValueError("no amount of augmentation may be negative")
+
+
+NO_AUGMENTATION = Augmentation(
+    rotation_degrees=0, scaling=0, elastic_voxels=0, gain=0, shift=0, shading=0, noise=0
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: ModelCard
+    optimization: Optimization = Optimization()
+    augmentation: Augmentation = Augmentation()

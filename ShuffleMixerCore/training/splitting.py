@@ -1,0 +1,20 @@
+"""Which cases train and which validate."""
+
+import hashlib
+
+from ShuffleMixerCore.training.datasets.dataset import Dataset
+
+_VALIDATION_SHARE = 0.2
+_MOST_VALIDATION_CASES = 50
+
+
+def split_cases(dataset: Dataset, seed: int = 0) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the training and the validation cases. A single case has no validation."""
+    names = [case.name for case in dataset.cases]
+    held_out = {case.name for case in dataset.cases if case.split == "validation"}
+    if not held_out and len(names) > 1:
+        count = min(max(round(len(names) * _VALIDATION_SHARE), 1), _MOST_VALIDATION_CASES)
+        # Ranked by a hash, so that the split stays the same whatever the version of any library.
+        ranked = sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
+        held_out = set(ranked[:count])
+    return tuple(n for n in names if n not in held_out), tuple(n for n in names if n in held_out)

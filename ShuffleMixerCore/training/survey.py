@@ -1,0 +1,76 @@
+"""One pass over all cases before training: every fault, and the facts that the plan rests on."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from ShuffleMixerCore.imaging.orientation import Orientation
+from ShuffleMixerCore.imaging.resampling import bounding_box
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
+from ShuffleMixerCore.training.datasets.loading import FaultsError, LoadedCase, load_case
+
+
+@dataclass(frozen=True)
+class CaseFacts:
+    """Of the first channel. Lengths are in mm along R, A and S; `extent` spans the non-zero voxels."""
+
+    spacing: np.ndarray
+    extent: np.ndarray
+    darkest: float
+    labeled_range: tuple[float, float] | None
+    values: frozenset[int]
+    digest: str
+    reading_seconds: float
+
+
+def survey(dataset: Dataset, progress: Progress) -> dict[str, CaseFacts]:
+    """Facts by case name. Raises FaultsError with the faults of all cases."""
+    faults, facts = list(dataset.faults), {}
+    for index, case in enumerate(dataset.cases):
+        progress.update(index / len(dataset.cases))
+        started = time.monotonic()
+        try:
+            facts[case.name] = _facts(load_case(case, dataset), started)
+        except FaultsError as error:
+            faults += error.faults
+    faults += _repeats(dataset, facts)
+    if faults:
+        raise FaultsError(list(dict.fromkeys(faults)))
+    return facts
+
+
+def _repeats(dataset: Dataset, facts: dict[str, CaseFacts]) -> list[str]:
+    """Cases with the same name, and cases with the same voxels, which could leak into the validation."""
+    faults = []
+    earlier: dict[str, Case] = {}
+    for case in dataset.cases:
+        keys = [f"name {case.name}", *([facts[case.name].digest] if case.name in facts else [])]
+        if twin := next((earlier[key] for key in keys if key in earlier), None):
+            crosses = (twin.split == "validation") != (case.split == "validation")
+            faults.append(
+                f"The case {case.name} is {'in both splits' if crosses else 'there twice'} "
+                f"({twin.images[0]} and {case.images[0]}). "
+                "Keep one, or rename one if they are different patients."
+            )
+        earlier |= dict.fromkeys(keys, case)
+    return faults
+
+
+def _facts(case: LoadedCase, started: float) -> CaseFacts:
+    first = next(iter(case.volumes.values()))
+    axes = list(Orientation.of(first.affine).axes)
+    size = np.array([max(part.stop - part.start, 1) for part in bounding_box(first.voxels != 0)])
+    labeled = first.voxels[case.labels_on(first) != 0].astype(np.float32)
+    low, high = np.percentile(labeled, (0.5, 99.5)) if labeled.size else (0, 0)
+    return CaseFacts(
+        spacing=first.spacing[axes],
+        extent=(first.spacing * size)[axes],
+        darkest=float(first.voxels.min()),
+        labeled_range=(float(low), float(high)) if labeled.size else None,
+        values=case.values,
+        digest=hashlib.sha256(first.voxels.tobytes("F")).hexdigest(),
+        reading_seconds=time.monotonic() - started,
+    )

@@ -1,0 +1,66 @@
+"""The processes that train together under `torchrun`. Without it, a team of one."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from ShuffleMixerCore.runtime.device import Device, choose_device
+from ShuffleMixerCore.runtime.errors import InputError, RunError
+
+T = TypeVar("T")
+_PATIENCE = timedelta(hours=12)  # the others wait while the leader prepares the data
+
+
+@dataclass(frozen=True)
+class Team:
+    device: Device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def from_leader(self, work: Callable[[], T]) -> T:
+        """Only the leader does `work`. Everyone gets its result, or its error."""
+        if self.size == 1:
+            return work()
+        outcome: list[Any] = [None]
+        if self.leads:
+            try:
+                outcome = [work()]
+            except (InputError, RunError) as error:
+                outcome = [error]
+        dist.broadcast_object_list(outcome, device=torch.device("cpu"))
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
+
+    def mean(self, value: float) -> float:
+        total = torch.tensor(value, dtype=torch.float64)
+        if self.size > 1:
+            dist.all_reduce(total)
+        return total.item() / self.size
+
+
+@contextmanager
+def join_team(device_request: str) -> Iterator[Team]:
+    size = int(os.environ.get("WORLD_SIZE", "1"))
+    device = choose_device(device_request)
+    if size == 1:
+        yield Team(device)
+        return
+    if device.is_gpu:
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device.place)
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.is_gpu else "gloo", timeout=_PATIENCE)
+    try:
+        yield Team(device, dist.get_rank(), size)
+    finally:
+        dist.destroy_process_group()

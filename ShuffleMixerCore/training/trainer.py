@@ -1,0 +1,57 @@
+"""One optimization step, and the state that must survive between steps."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.training.objective import DiceCrossEntropy
+from ShuffleMixerCore.training.optimizer import learning_rate, make_optimizers
+from ShuffleMixerCore.training.settings import Plan
+
+LARGEST_GRADIENT_NORM = 2.0
+
+
+class Trainer:
+    def __init__(self, network: nn.Module, plan: Plan, device: Device) -> None:
+        self.network, self.settings, self.device = network.to(device.place).train(), plan.optimization, device
+        self.objective = DiceCrossEntropy(plan.model).to(device.place)
+        self.optimizers = make_optimizers(network, plan.optimization)
+        self.scaler = torch.amp.GradScaler(device.place.type, enabled=device.precision == torch.float16)
+        self.norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
+        shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+        self.forward = DistributedDataParallel(network) if shared else network
+
+    def step(self, images: Tensor, classes: Tensor, fraction: float) -> float:
+        """Learn from one batch, `fraction` of the way through the run. Returns the loss."""
+        for norm in self.norms:
+            # The statistics of a few crops differ from the average that inference uses. So the run ends
+            # on that average, taken over many batches, and the weights adapt to it.
+            norm.momentum = 0.1 if fraction < 0.5 else 0.02
+            norm.train(fraction < 1 - self.settings.frozen_norms)
+        with self.device.autocast():
+            logits = self.forward(images)
+        loss = self.objective(logits, classes)
+        self.network.zero_grad()
+        self.scaler.scale(loss).backward()
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT_NORM, foreach=True)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate(self.settings, fraction)
+            self.scaler.step(optimizer)
+        self.scaler.update()
+        return loss.item()
+
+    @torch.no_grad()
+    def loss_on(self, images: Tensor, classes: Tensor) -> float:
+        """The loss as at inference. Changes nothing."""
+        self.network.eval()
+        with self.device.autocast():
+            logits = self.network(images)
+        self.network.train()
+        return self.objective(logits, classes).item()
+
+    def is_finite(self) -> bool:
+        return all(tensor.isfinite().all() for tensor in self.network.state_dict().values())
