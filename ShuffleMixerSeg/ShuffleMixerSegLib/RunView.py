@@ -58,6 +58,11 @@ class RunView:
                 job.onChange = lambda: self._onJobChanged(job, onSuccess)
         except InputError as error:
             self.say(str(error), isError=True)
+        except Exception as error:
+            self.say(
+                f"The run could not start ({error!r}). The Python console has the details.", isError=True
+            )
+            raise
         finally:
             self._setBusy(self._job is not None)
 

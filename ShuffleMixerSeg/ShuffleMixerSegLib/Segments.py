@@ -92,8 +92,9 @@ def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[i
     node.CreateDefaultDisplayNodes()
 
     ids = {}
+    taken = {segmentation.GetSegment(key).GetName().casefold() for key in segmentation.GetSegmentIDs()}
     for value, segment in segments.items():
-        while segmentation.GetSegmentIdBySegmentName(segment.GetName()):
+        while segment.GetName().casefold() in taken:
             segment.SetName(f"{segment.GetName()} (model)")
         ids[value] = segmentation.GenerateUniqueSegmentID(f"ShuffleMixer_{value}")
         segmentation.AddSegment(segment, ids[value])

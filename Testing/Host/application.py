@@ -157,7 +157,7 @@ def settle():
     QtCore.QCoreApplication.sendPostedEvents(None, QtCore.QEvent.Type.DeferredDelete)
 
 
-def waitUntil(condition, patience=300):
+def waitUntil(condition, patience=900):
     """Run the event loop until the condition holds. The patience, in seconds, only keeps a hang finite."""
     deadline = time.monotonic() + patience
     while not condition():

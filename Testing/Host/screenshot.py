@@ -50,7 +50,7 @@ def main(path):
             sys.exit(panel.shown("status"))
         panel.ui.show3DButton.click()
         layout.threeD.renderer.GetActiveCamera().Zoom(1.25)
-        if liver := node.GetSegmentation().GetSegmentIdBySegmentName("Liver"):
+        if liver := node.GetSegmentation().GetSegmentIdBySegmentName("liver"):
             for view in layout.slices.values():
                 view.node.JumpSliceByOffsetting(*node.GetSegmentCenterRAS(liver))
         compose(panel, layout).save(path, optimize=True)

@@ -84,7 +84,7 @@ def addGridTransform(shift):
     field.AllocateScalars(vtk.VTK_DOUBLE, 3)
     for axis, millimeters in enumerate(shift):
         field.GetPointData().GetScalars().FillComponent(axis, -millimeters)
-    transform = slicer.vtkOrientedGridTransform()
+    transform = vtk.vtkGridTransform()
     transform.SetDisplacementGridData(field)
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
     node.SetAndObserveTransformFromParent(transform)
@@ -116,6 +116,7 @@ def segmentNames(node):
 def maskOf(node, name, volume):
     """The segment on the volume's grid, as Slicer's own export places it."""
     segmentId = node.GetSegmentation().GetSegmentIdBySegmentName(name)
+    assert segmentId, f"{name} is not among {segmentNames(node)}"
     return slicer.util.arrayFromSegmentBinaryLabelmap(node, segmentId, volume) > 0
 
 

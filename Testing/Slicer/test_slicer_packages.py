@@ -42,7 +42,8 @@ class Site:
     def pipInstall(self, requirements):
         """One argument only, as before Slicer 5.12."""
         options = ["--no-index", "--find-links", str(self.wheels), "--target", str(self.packages)]
-        slicer.util.executePythonModule("pip", ["install", *options, *requirements])
+        command = ["PythonSlicer", "-m", "pip", "install", *options, *requirements]
+        slicer.util.logProcessOutput(slicer.util.launchConsoleProcess(command, useStartupEnvironment=False))
 
     def installed(self):
         return {
@@ -112,12 +113,21 @@ def test_declining_installs_nothing(site, panel):
     assert panel.shown("status").startswith("Nothing was installed")
 
 
-def test_a_failed_installation_is_explained_and_can_be_retried(site, panel):
+def test_a_failed_installation_is_explained_and_frees_the_button(site, panel):
     ctkMessageBox._answers.append(qt.QMessageBox.Ok)
     assert panel.segment(addScan()) is None
     assert panel.shown("status").startswith("torch>=2.3, helper>=1 could not be installed.")
     assert panel.ui.segmentButton.enabled
     assert "torch" not in sys.modules
+
+
+def test_an_unforeseen_error_of_the_installer_reaches_the_panel(site, panel, monkeypatch, swallowedErrors):
+    monkeypatch.setattr(sys.modules["PyTorchUtils"], "PyTorchUtilsLogic", lambda: 1 / 0)
+    ctkMessageBox._answers.append(qt.QMessageBox.Ok)
+    panel.segment(addScan())
+    assert isinstance(swallowedErrors.pop(), ZeroDivisionError)
+    assert panel.shown("status").startswith("The run could not start (ZeroDivisionError")
+    assert panel.ui.segmentButton.enabled
 
 
 def test_a_script_is_told_what_to_install(site, logic):
