@@ -31,7 +31,7 @@ class SegmentPanel:
         self._guessedFrom: object = None  # the model and the scans at the last guess
         self._guesses: dict[str, str] = {}  # volume ids by channel, until the user confirms them
         self._newResultId: str | None = None
-        self._selectors = VolumeSelectors(self.ui.choicesLayout, self._onVolumeChosen)
+        self._selectors = VolumeSelectors(self.ui.choices.layout(), self._onVolumeChosen)
         self._run = RunView(self.ui, logic, self._refresh)
         self._result = ResultView(self.ui)
 

@@ -21,7 +21,7 @@ Event = dict[str, Any]
 WORKER_ARGUMENTS = ["-m", "ShuffleMixerCore.commands.worker"]
 FINAL_EVENTS = ("result", "error", "cancelled")
 
-_CANCEL_PATIENCE_MS = 1800  # the worker gives up by itself after 1500
+_CANCEL_PATIENCE_MS = 1600  # the worker gives up after 1500, unless the request is still in its queue
 _EXIT_PATIENCE_MS = 2000
 _STDERR_TAIL_BYTES = 4000
 
