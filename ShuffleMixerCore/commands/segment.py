@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.commands.terminal import libraries_silenced, terminal_progress
 from ShuffleMixerCore.imaging.reading import read_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.imaging.writing import check_output, write_labels
@@ -38,7 +38,8 @@ def segment_files(
             f"{output} is also an input, which would be lost. Choose another name for the output."
         )
     model, chosen = load_model(model_folder), choose_device(device)
-    volumes = {channel: read_volume(file) for channel, file in files.items()}
+    with libraries_silenced():
+        volumes = {channel: read_volume(file) for channel, file in files.items()}
     with terminal_progress() as progress:
         result = segment(volumes, model, chosen, progress, quality, force)
     write_labels(

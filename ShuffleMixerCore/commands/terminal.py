@@ -1,5 +1,6 @@
 """Progress and warnings on standard error."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -7,42 +8,44 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.runtime.progress import Progress, TimeLeft
 
-_FORMAT = "{percentage:3.0f}% |{bar:24}| {elapsed} gone, {remaining} left  {desc}"
+_WIDTH = 24
+_FORMAT = f"{{percentage:3.0f}}% |{{bar:{_WIDTH}}}| {{desc}}"
 _LOG_SECONDS = 30  # between lines, where standard error is a file and a bar cannot redraw itself
+
+
+@contextmanager
+def libraries_silenced() -> Iterator[None]:
+    """ITK's readers print their own complaints about a bad file, ahead of our plain message."""
+    standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 2)
+    try:
+        yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+        os.close(nowhere)
 
 
 @contextmanager
 def terminal_progress() -> Iterator[Progress]:
     """The bar appears once the work has lasted a second, so that an early error stands alone."""
-    live = sys.stderr.isatty()
-    bar: tqdm | None = None
-    started = drawn = time.monotonic()
+    live, time_left = sys.stderr.isatty(), TimeLeft()
+    bar = tqdm(total=1, bar_format=_FORMAT, delay=1, leave=False, miniters=0, disable=not live)
+    next_line = time.monotonic() + 3
 
     def on_update(fraction: float, stage: str) -> None:
-        nonlocal bar, drawn
-        now = time.monotonic()
+        nonlocal next_line
+        seconds = time_left.estimate(fraction)
+        text = stage if seconds is None else f"{stage}, {tqdm.format_interval(seconds)} left"
         if live:
-            if bar is None:
-                bar = tqdm(
-                    total=1,
-                    initial=fraction,
-                    bar_format=_FORMAT,
-                    delay=1,
-                    leave=False,
-                    smoothing=0,
-                    miniters=0,
-                )
-            bar.set_description_str(stage, refresh=False)
+            bar.set_description_str(text, refresh=False)
             bar.update(fraction - bar.n)
-        elif now - drawn >= (_LOG_SECONDS if drawn > started else 3):
-            line = tqdm.format_meter(fraction, 1, now - started, prefix=stage, ascii=True, bar_format=_FORMAT)
-            print(line, file=sys.stderr, flush=True)
-            drawn = now
+        elif time.monotonic() >= next_line:
+            done = "#" * int(_WIDTH * fraction)
+            print(_FORMAT.format(percentage=100 * fraction, bar=done, desc=text), file=sys.stderr, flush=True)
+            next_line = time.monotonic() + _LOG_SECONDS
 
-    try:
+    with bar:
         yield Progress(on_update, lambda message: tqdm.write(f"Warning: {message}", sys.stderr))
-    finally:
-        if bar is not None:
-            bar.close()

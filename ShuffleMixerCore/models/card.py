@@ -49,6 +49,7 @@ class Label:
     """`partner` is the value of the label on the other side of the body.
 
     A `single` structure occurs once, so pieces far from its main part are removed. Lesions never are.
+    `aliases` are other names that data sets give the label.
     """
 
     value: int
@@ -57,6 +58,7 @@ class Label:
     terminology: Terminology | None = None
     partner: int | None = None
     single: bool = False
+    aliases: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.value <= LARGEST_LABEL:
@@ -139,6 +141,7 @@ class ModelCard:
     """Output 0 of the network is the background and output n is `labels[n - 1]`.
 
     `spacing_mm` runs along R, A and S. `window` is the edge of the network's input cube in voxels.
+    A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
     """
 
     format_version: int = FORMAT_VERSION
@@ -153,6 +156,7 @@ class ModelCard:
     window: int
     labels: tuple[Label, ...]
     regions: tuple[Region, ...] = ()
+    largest_extent_mm: float | None = None
     provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:

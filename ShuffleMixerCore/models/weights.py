@@ -57,6 +57,6 @@ def save_model(model: Model, folder: Path) -> None:
 
 def _compact(tensor: Tensor) -> Tensor:
     """16 bits, unless the values would overflow them."""
-    tensor = tensor.detach().cpu().contiguous()
+    tensor = tensor.to("cpu", copy=True).contiguous()
     fits = tensor.is_floating_point() and tensor.abs().max() <= torch.finfo(torch.float16).max
     return tensor.half() if fits else tensor

@@ -35,7 +35,10 @@ class WindowAttention(nn.Module):
             skipped = self._split(partition(encoder_keys_values, self.window, self.shuffle), 2)
             key, value = key + skipped[0], value + skipped[1]
         bias = self.position_bias[None, :, self.offset_index].to(query.dtype)  # (1, heads, M^2, M^2)
-        attended = F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+        if self.training or query.is_cuda:
+            attended = F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+        else:  # on windows this small, the CPU's fused kernel is the slower: Benchmarks/attention.py
+            attended = (query @ key.mT * query.shape[-1] ** -0.5 + bias).softmax(dim=-1) @ value
         windows = self.project(attended.transpose(1, 2).flatten(2))
         return restore(windows, slices.shape[1], self.window, self.shuffle)
 

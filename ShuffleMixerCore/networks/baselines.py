@@ -23,7 +23,15 @@ class UnetrConfig:
     def build(self, inputs: int, outputs: int, window: int) -> nn.Module:
         from monai.networks.nets.unetr import UNETR
 
-        return UNETR(inputs, outputs, window, self.feature_size, self.hidden_size, self.mlp_size, self.heads)
+        network = UNETR(
+            inputs, outputs, window, self.feature_size, self.hidden_size, self.mlp_size, self.heads
+        )
+        # Some MONAI releases give each block a cross-attention that UNETR never calls. Without it, every
+        # weight gets a gradient, and stored models load whichever release is installed.
+        for block in network.vit.blocks:
+            for unused in {"cross_attn", "norm_cross_attn"} & dict(block.named_children()).keys():
+                delattr(block, unused)
+        return network
 
 
 @dataclass(frozen=True)

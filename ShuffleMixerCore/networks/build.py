@@ -29,10 +29,12 @@ def _config(architecture: str, sizes: dict[str, Any]) -> Config:
 
 
 def preset_sizes(architecture: str, preset: str) -> dict[str, Any]:
+    """In the form that they have after a trip through JSON, so that the two compare equal."""
     presets = _presets(architecture)
     if not isinstance(preset, str) or preset not in presets:
         raise ValueError(f"there is no preset '{preset}' (known: {', '.join(presets)})")
-    return asdict(presets[preset])
+    sizes = asdict(presets[preset]).items()
+    return {name: list(size) if isinstance(size, tuple) else size for name, size in sizes}
 
 
 def window_step(architecture: str, sizes: dict[str, Any]) -> int:

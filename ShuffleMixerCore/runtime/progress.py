@@ -39,5 +39,5 @@ class TimeLeft:
         now = time.monotonic()
         if not self._fraction or fraction < self._fraction:
             self._fraction, self._started = fraction, now
-        gained = fraction - self._fraction
-        return (now - self._started) * (1 - fraction) / gained if gained >= 0.1 else None
+        gained, spent = fraction - self._fraction, now - self._started
+        return spent * (1 - fraction) / gained if gained >= 0.1 or (gained > 0 and spent >= 5) else None

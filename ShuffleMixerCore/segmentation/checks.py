@@ -24,4 +24,11 @@ def objections(volumes: Mapping[str, Volume], card: ModelCard) -> list[str]:
             for volume in volumes.values()
             if volume.voxels.min() >= 0
         ]
+    first = volumes[card.channels[0].name]
+    extent = (first.spacing * first.voxels.shape).max()
+    if card.largest_extent_mm and extent > card.largest_extent_mm:
+        found.append(
+            f"{first.name} is {extent:.0f} mm long, and the model {card.name} only knows crops of up to "
+            f"{card.largest_extent_mm:g} mm. Crop it around the structure, as with Slicer's Crop Volume."
+        )
     return found

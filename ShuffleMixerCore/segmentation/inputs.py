@@ -1,7 +1,6 @@
 """Binding the files that a user gives to a model's channels: by name, never by position."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from ShuffleMixerCore.imaging.reading import volume_files, volume_stem
@@ -59,10 +58,8 @@ def files_in_case_folder(folder: Path, channels: Sequence[Channel]) -> dict[str,
 
 def _by_name(files: Sequence[Path], channels: Sequence[Channel], where: str) -> dict[str, Path]:
     names = [words(volume_stem(file) or file.name) for file in files]
-    # What all the names start with is the case's name, and says nothing of a channel: `study_t2_flair`.
-    columns = zip(*(name[:-1] for name in names), strict=False)
-    shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
-    readings = [[channel_named(channels, " ".join(name[skip:])) for name in names] for skip in (0, shared)]
+    endings = [_without_case_name(name, names, len(channels)) for name in names]
+    readings = [[channel_named(channels, " ".join(name)) for name in each] for each in (names, endings)]
     found = max(readings, key=lambda reading: sum(reading.count(channel.name) == 1 for channel in channels))
     for channel in channels:
         if found.count(channel.name) > 1:
@@ -78,3 +75,11 @@ def _by_name(files: Sequence[Path], channels: Sequence[Channel], where: str) -> 
             f"channel's name in the file's name, or write {missing[0]}=PATH."
         )
     return {channel.name: files[found.index(channel.name)] for channel in channels}
+
+
+def _without_case_name(name: list[str], names: list[list[str]], channels: int) -> list[str]:
+    """What the files of all channels start with says nothing of a channel, as in `t2_study_flair`."""
+    shared = [
+        n for n in range(len(name)) if sum(other[:n] == name[:n] for other in names) >= max(channels, 2)
+    ]
+    return name[max(shared, default=0) :]

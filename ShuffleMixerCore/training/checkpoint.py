@@ -20,7 +20,8 @@ def save_checkpoint(path: Path, trainer: Trainer, position: Position) -> None:
     for number, optimizer in enumerate(trainer.optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{index}/{name}": tensor for name, tensor in state.items()}
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copied, because DynUNet lists its layers twice and safetensors refuses tensors that share memory.
+    tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     metadata = {"position": json.dumps(asdict(position)), "scaler": json.dumps(trainer.scaler.state_dict())}
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, metadata))

@@ -2,16 +2,14 @@
 
 import math
 import time
-from collections import deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
-from itertools import count
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from torch import Tensor, nn
+from torch import nn
 
 from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.runtime.progress import Progress
@@ -31,75 +29,75 @@ CHECKPOINT_SECONDS = 20.0
 _LOG_ROWS = 100
 _VALIDATIONS = 20
 _VALIDATION_BATCHES = 4
-_GPU_LOADERS = 4
+_SETTLING_BATCHES = 60
 
 
-def fit(
-    network: nn.Module,
-    plan: Plan,
-    training: Sequence[CachedCase],
-    validation: Sequence[CachedCase],
-    schedule: Schedule,
-    folder: Path,
-    team: Team,
-    progress: Progress,
-) -> Position:
-    """Train `network` in place, going on from the checkpoint in `folder` if there is one."""
-    trainer, place = Trainer(network, plan, team.device), team.device.place
-    position = load_checkpoint(folder / CHECKPOINT_FILE, trainer)
-    schedule.earlier_seconds = position.seconds
-    held_out = Sampler(validation, replace(plan, augmentation=NO_AUGMENTATION), place)
-    step, fraction, log = position.step, position.fraction, list(position.log)
-    waiting = log[-1].waiting_seconds if log else 0.0
-    losses: list[float] = []
-    saved = stepped = time.monotonic()
+class Loop:
+    """Trains `network` in place, going on from the checkpoint in `folder` if there is one."""
 
-    def after_step(loss: float) -> float:
-        """The leader's part: move the schedule on, and keep the log and the checkpoint."""
-        nonlocal saved, stepped
-        now = time.monotonic()
-        reached, stepped = schedule.advance(step, fraction, now - stepped), now
-        losses.append(loss)
-        due = reached >= 1 or now - saved >= CHECKPOINT_SECONDS
-        validates = bool(validation) and int(reached * _VALIDATIONS) > int(fraction * _VALIDATIONS)
-        if due or validates or int(reached * _LOG_ROWS) > int(fraction * _LOG_ROWS):
-            batches = map(held_out.batch, range(_VALIDATION_BATCHES))
-            held_out_loss = fmean(trainer.loss_on(*batch) for batch in batches) if validates else None
-            rate = learning_rate(plan.optimization, fraction)
-            log.append(LogRow(step, schedule.seconds(), rate, fmean(losses), held_out_loss, waiting))
-            losses.clear()
-        if not math.isfinite(loss) or (due and not trainer.is_finite()):
+    def __init__(self, network: nn.Module, plan: Plan, schedule: Schedule, folder: Path, team: Team) -> None:
+        self._plan, self._schedule, self._folder, self._team = plan, schedule, folder, team
+        self._trainer = Trainer(network, plan, team.device)
+        position = load_checkpoint(folder / CHECKPOINT_FILE, self._trainer)
+        schedule.earlier_seconds = position.seconds
+        self._step, self._fraction, self._log = position.step, position.fraction, list(position.log)
+        self._waiting = self._log[-1].waiting_seconds if self._log else 0.0
+        self._losses: list[float] = []
+        self._saved = self._stepped = time.monotonic()
+
+    def fit(
+        self, training: Sequence[CachedCase], validation: Sequence[CachedCase], progress: Progress
+    ) -> Position:
+        team, trainer = self._team, self._trainer
+        sampler = Sampler(training, self._plan, team.device.place, team.rank)
+        held_out = Sampler(validation, replace(self._plan, augmentation=NO_AUGMENTATION), team.device.place)
+        with closing(sampler.batches_from(self._step)) as batches:
+            while self._fraction < 1:
+                asked = time.monotonic()
+                batch = next(batches)
+                self._waiting += time.monotonic() - asked
+                loss = team.mean(trainer.step(*batch, self._fraction))
+                self._losses.append(loss)
+                self._step += 1
+                before, self._fraction = self._fraction, team.from_leader(self._advance)
+                if trainer.freezes_norms(self._fraction) and not trainer.freezes_norms(before):
+                    steps = range(max(self._step - _SETTLING_BATCHES, 0), self._step)
+                    trainer.settle_norms(sampler.batch(step)[0] for step in steps)
+                team.from_leader(partial(self._record, before, held_out))
+                progress.part(0, 1, f"Training, step {self._step}, loss {loss:.2f}").update(self._fraction)
+        return self._position()
+
+    def _position(self) -> Position:
+        return Position(self._step, self._fraction, self._schedule.seconds(), tuple(self._log))
+
+    def _advance(self) -> float:
+        before, self._stepped = self._stepped, time.monotonic()
+        return self._schedule.advance(self._step, self._fraction, self._stepped - before)
+
+    def _record(self, before: float, held_out: Sampler) -> None:
+        """Add a row to the log and save a checkpoint, whenever they are due."""
+
+        def passes_one_of(marks: int) -> bool:
+            return int(self._fraction * marks) > int(before * marks)
+
+        saves = self._fraction >= 1 or time.monotonic() - self._saved >= CHECKPOINT_SECONDS
+        if not math.isfinite(self._losses[-1]) or (saves and not self._trainer.is_finite()):
             raise RunError(
-                f"The loss or the weights became NaN at step {step}. The last good checkpoint in {folder} is "
-                "kept. Lower the learning rate in its run.json and add --resume."
+                f"The loss or the weights became NaN at step {self._step}. The last good checkpoint in "
+                f"{self._folder} is kept. Lower the learning rate in its run.json and add --resume."
             )
-        if due:
-            save_checkpoint(
-                folder / CHECKPOINT_FILE, trainer, Position(step, reached, schedule.seconds(), (*log,))
+        held_out_loss = None
+        if held_out.cases and passes_one_of(_VALIDATIONS):
+            held_out_loss = fmean(
+                self._trainer.loss_on(*held_out.batch(n)) for n in range(_VALIDATION_BATCHES)
             )
-            write_csv(folder / LOG_FILE, [asdict(row) for row in log])
-            saved = now
-        return reached
-
-    with closing(_batches(Sampler(training, plan, place, team.rank), step, team.device.is_gpu)) as batches:
-        while fraction < 1:
-            asked = time.monotonic()
-            batch = next(batches)
-            waiting += time.monotonic() - asked
-            loss = team.mean(trainer.step(*batch, fraction))
-            step += 1
-            fraction = team.from_leader(lambda: after_step(loss))  # noqa: B023 (called at once)
-            progress.part(0, 1, f"Training, step {step}, loss {loss:.2f}").update(fraction)
-    return Position(step, fraction, schedule.seconds(), tuple(log))
-
-
-def _batches(sampler: Sampler, first_step: int, ahead: bool) -> Generator[tuple[Tensor, Tensor], None, None]:
-    """On a CPU, threads that work `ahead` would only take cores from the network."""
-    steps = count(first_step)
-    if not ahead:
-        yield from map(sampler.batch, steps)
-    with ThreadPoolExecutor(_GPU_LOADERS) as loaders:
-        queue = deque(loaders.submit(sampler.batch, next(steps)) for _ in range(_GPU_LOADERS))
-        for step in steps:
-            queue.append(loaders.submit(sampler.batch, step))
-            yield queue.popleft().result()
+        if saves or held_out_loss is not None or passes_one_of(_LOG_ROWS):
+            rate, seconds = learning_rate(self._plan.optimization, before), self._schedule.seconds()
+            self._log.append(
+                LogRow(self._step, seconds, rate, fmean(self._losses), held_out_loss, self._waiting)
+            )
+            self._losses.clear()
+        if saves:
+            save_checkpoint(self._folder / CHECKPOINT_FILE, self._trainer, self._position())
+            write_csv(self._folder / LOG_FILE, [asdict(row) for row in self._log])
+            self._saved = time.monotonic()

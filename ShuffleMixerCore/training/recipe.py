@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.networks.build import preset_sizes
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import decode, read_json
@@ -14,13 +16,15 @@ _REMEDY = "Correct the recipe; the plan in any run.json shows every entry."
 
 
 def apply_recipe(plan: Plan, path: Path) -> Plan:
-    """Objects are merged entry by entry. Lists, such as the labels, are replaced whole."""
+    """Objects are merged entry by entry. Lists are replaced whole; `labels` may name a model."""
     recipe = read_json(path, _REMEDY)
     recipe.pop("about", None)
     if (version := recipe.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, not {FORMAT_VERSION}. Update ShuffleMixer.")
     try:
         merged = _merged(asdict(plan), recipe)
+        if isinstance(lender := merged["model"]["labels"], str):
+            merged["model"]["labels"] = asdict(read_card(find_model(lender)))["labels"]
         network = merged["model"]["network"]
         if "preset" in network or network["architecture"] != plan.model.network.architecture:
             sizes = preset_sizes(network["architecture"], network.pop("preset", "small"))

@@ -23,7 +23,7 @@ from ShuffleMixerCore.training.datasets.discovery import find_dataset
 from ShuffleMixerCore.training.datasets.loading import FaultsError
 from ShuffleMixerCore.training.evaluation import Evaluation, evaluate
 from ShuffleMixerCore.training.initial import initial_network
-from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, fit
+from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, Loop
 from ShuffleMixerCore.training.request import Request, new_run, resumed_run
 from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, check_unused, claimed, write_run
 from ShuffleMixerCore.training.schedule import Position, Schedule
@@ -58,7 +58,9 @@ def train(
         network = _starting_network(run, folder)
         scoring_steps = run.scoring_windows / _WINDOWS_PER_CROP / run.plan.optimization.batch
         schedule = Schedule(run.budget, started, run.scoring_seconds, scoring_steps)
-        position = fit(network, run.plan, setup.training, setup.validation, schedule, folder, team, progress)
+        position = Loop(network, run.plan, schedule, folder, team).fit(
+            setup.training, setup.validation, progress
+        )
         if not team.leads:
             return None
         save_model(Model(run.plan.model, network), folder)

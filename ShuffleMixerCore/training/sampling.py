@@ -1,6 +1,9 @@
 """Cutting randomly placed, turned and bent crops from the cached cases."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import numpy as np
 import torch
@@ -13,6 +16,7 @@ from ShuffleMixerCore.training.intensity import vary_intensity
 from ShuffleMixerCore.training.objective import IGNORED
 from ShuffleMixerCore.training.settings import Plan
 
+_GPU_LOADERS = 4
 _CONTROL_POINTS = 5  # per axis; the crop's grid is interpolated between them
 
 
@@ -31,6 +35,16 @@ class Sampler:
         rng = np.random.default_rng([self.plan.optimization.seed, step, self.rank])
         images, classes = zip(*(self._crop(rng) for _ in range(self.plan.optimization.batch)), strict=True)
         return torch.stack(images), torch.stack(classes)
+
+    def batches_from(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
+        """The batches of all later steps, cut by threads while the network is busy."""
+        steps, threads = count(first_step), _GPU_LOADERS if self.place.type == "cuda" else 1
+        with ThreadPoolExecutor(threads) as loaders:
+            queue = deque(loaders.submit(self.batch, next(steps)) for _ in range(threads))
+            for step in steps:
+                batch = queue.popleft().result()
+                queue.append(loaders.submit(self.batch, step))
+                yield batch
 
     def _crop(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         case, augmentation = self.cases[int(rng.integers(len(self.cases)))], self.plan.augmentation

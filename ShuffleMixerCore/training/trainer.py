@@ -1,5 +1,7 @@
 """One optimization step, and the state that must survive between steps."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -25,10 +27,7 @@ class Trainer:
     def step(self, images: Tensor, classes: Tensor, fraction: float) -> float:
         """Learn from one batch, `fraction` of the way through the run. Returns the loss."""
         for norm in self.norms:
-            # The statistics of a few crops differ from the average that inference uses. So the run ends
-            # on that average, taken over many batches, and the weights adapt to it.
-            norm.momentum = 0.1 if fraction < 0.5 else 0.02
-            norm.train(fraction < 1 - self.settings.frozen_norms)
+            norm.train(not self.freezes_norms(fraction))
         with self.device.autocast():
             logits = self.forward(images)
         loss = self.objective(logits, classes)
@@ -43,6 +42,19 @@ class Trainer:
             self.scaler.step(optimizer)
         self.scaler.update()
         return loss.item()
+
+    def freezes_norms(self, fraction: float) -> bool:
+        """Batch norm over a few crops differs much from the average that inference uses.
+
+        So a run ends with the norms fixed at that average, and the weights adapt to it.
+        """
+        return fraction >= 1 - self.settings.frozen_norms
+
+    @torch.no_grad()
+    def settle_norms(self, batches: Iterable[Tensor]) -> None:
+        """Measure the norms' statistics afresh: their running averages lag behind the weights."""
+        with self.device.autocast():
+            torch.optim.swa_utils.update_bn(batches, self.network)
 
     @torch.no_grad()
     def loss_on(self, images: Tensor, classes: Tensor) -> float:

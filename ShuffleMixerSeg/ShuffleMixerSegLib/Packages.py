@@ -1,4 +1,4 @@
-"""Installing what the worker needs, without touching Slicer's own packages or importing torch."""
+"""Installing what the core needs, without touching Slicer's own packages or importing torch."""
 
 import contextlib
 import importlib
@@ -16,8 +16,18 @@ from packaging.requirements import Requirement
 
 from ShuffleMixerCore.runtime.errors import InputError
 
-REQUIREMENTS = ("torch>=2.3", "safetensors>=0.4", "nibabel>=5.2", "tqdm>=4.60")
-_SLICERS_OWN = ("numpy", "scipy", "SimpleITK", "vtk", "pillow")
+REQUIREMENTS = (
+    "torch>=2.5",
+    "safetensors>=0.4",
+    # For train.py, and for the UNETR and DynUNet models that it can make:
+    "einops>=0.6",
+    "filelock>=3.12",
+    "matplotlib>=3.7",
+    "monai>=1.5",
+    "nibabel>=5.2",
+    "tqdm>=4.60",
+)
+_SLICERS_OWN = ("numpy", "scipy", "SimpleITK", "vtk", "pillow", "torch")  # once there, torch fits the GPU
 
 
 def missingPackages() -> list[str]:
@@ -30,10 +40,11 @@ def installPackages() -> None:
     """Install what is missing. Blocks while pip runs. Raises InputError when something is still missing."""
     missing = {Requirement(text).name: text for text in missingPackages()}
     try:
-        with _slicersOwnPinned():
-            if torch := missing.pop("torch", None):
+        if torch := missing.pop("torch", None):
+            with _slicersOwnPinned():
                 _installTorch(Requirement(torch))
-            if missing:
+        if missing:
+            with _slicersOwnPinned():
                 slicer.util.pip_install(list(missing.values()))
     except (subprocess.CalledProcessError, OSError) as error:
         raise InputError(

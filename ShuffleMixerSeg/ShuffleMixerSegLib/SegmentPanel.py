@@ -11,6 +11,7 @@ from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Logic import ShuffleMixerSegLogic
+from .ModelSelector import ModelSelector
 from .Observers import Observers
 from .Record import readRecord, resultsInScene, segmentedVolumes
 from .ResultView import ResultView, showInViews
@@ -48,10 +49,10 @@ class SegmentPanel:
         self._sceneObservers.add(scene, scene.StartImportEvent, self._guesses.clear)
         self._sceneObservers.addWithNode(scene, scene.NodeAboutToBeRemovedEvent, self._onNodeLeaving)
 
-        for name in logic.modelNames():
-            self._addModel(name)
+        self._models = ModelSelector(
+            self.ui, logic, self._onModelChosen, lambda text: self._run.say(text, isError=True)
+        )
         self.ui.outputSelector.setMRMLScene(scene)
-        self.ui.modelSelector.connect("currentIndexChanged(int)", self._onModelChosen)
         self.ui.outputSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onOutputChosen)
         self.ui.segmentButton.connect("clicked()", self._onSegment)
         self._refresh()
@@ -81,7 +82,7 @@ class SegmentPanel:
         return Settings(self._logic.getParameterNode())
 
     def _model(self) -> str:
-        return self._settings.model() or self.ui.modelSelector.itemData(0) or ""
+        return self._settings.model() or self._models.first()
 
     def _volumes(self, card: ModelCard) -> dict[str, Any]:
         return {channel.name: self._settings.volume(channel.name) for channel in card.channels}
@@ -94,8 +95,8 @@ class SegmentPanel:
 
     # What the user does
 
-    def _onModelChosen(self) -> None:
-        self._settings.setModel(self.ui.modelSelector.currentData)
+    def _onModelChosen(self, model: str) -> None:
+        self._settings.setModel(model)
         self._followWithOutput()
         self._forgetRun()
         self._refresh()
@@ -220,20 +221,8 @@ class SegmentPanel:
         self._result.show(shown, isNew=shown is not None and shown.GetID() == self._newResultId)
         self._watch(list(filter(None, volumes.values())), output)
 
-    def _addModel(self, model: str) -> None:
-        try:
-            title = self._logic.modelCard(model).title
-        except InputError:
-            title = f"{model} (unavailable)"
-        self.ui.modelSelector.addItem(title, model)
-
     def _showModel(self, card: ModelCard | None) -> None:
-        selector, model = self.ui.modelSelector, self._model()
-        wasBlocked = selector.blockSignals(True)
-        if model and selector.findData(model) < 0:  # a folder, named by a script or a saved scene
-            self._addModel(model)
-        selector.currentIndex = selector.findData(model)
-        selector.blockSignals(wasBlocked)
+        self._models.show(self._model())
         self.ui.aboutSection.visible = card is not None
         self.ui.provenanceLabel.text = "<br>".join(
             f"<b>{html.escape(heading)}:</b> {html.escape(text)}"

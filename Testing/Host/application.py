@@ -38,6 +38,9 @@ class qSlicerApplication(QtWidgets.QApplication):
         super().__init__([])
         self.setApplicationName("Slicer")
         self._folder = tempfile.TemporaryDirectory(prefix="slicer-host-")
+        self._settings = QtCore.QSettings(
+            f"{self._folder.name}/Slicer.ini", QtCore.QSettings.Format.IniFormat
+        )
         self._logic = slicer.vtkSlicerApplicationLogic()
         self._layoutManager = None  # as under --no-main-window, until a views.Layout is made
 
@@ -46,6 +49,9 @@ class qSlicerApplication(QtWidgets.QApplication):
 
     def layoutManager(self):
         return self._layoutManager
+
+    def userSettings(self):
+        return self._settings
 
     def testingEnabled(self):
         return False

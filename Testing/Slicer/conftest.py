@@ -49,6 +49,7 @@ def swallowedErrors(monkeypatch):
     monkeypatch.setattr(sys, "excepthook", lambda _kind, error, _trace: errors.append(error))
     yield errors
     slicer.mrmlScene.Clear()
+    slicer.app.userSettings().clear()
     application.settle()
     if errors:
         raise errors[0]

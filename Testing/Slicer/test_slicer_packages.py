@@ -82,7 +82,9 @@ def site(monkeypatch, tmp_path):
         sys.modules, "PyTorchUtils", types.SimpleNamespace(PyTorchUtilsLogic=PyTorchUtilsLogic)
     )
     monkeypatch.delitem(sys.modules, "torch", raising=False)
-    monkeypatch.delenv("PIP_CONSTRAINT", raising=False)
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)  # this machine's wheels stay out
     monkeypatch.setattr(ctkMessageBox, "_questions", [])
     return site
 
@@ -103,6 +105,16 @@ def test_the_first_click_asks_installs_and_segments_leaving_numpy_as_it_is(site,
     assert "PIP_CONSTRAINT" not in os.environ
     panel.segment()
     assert len(ctkMessageBox._questions) == 1
+
+
+def test_a_torch_that_is_there_is_not_upgraded_for_another_packages_sake(site, logic):
+    site.offer("torch", "3")
+    site.pipInstall(["torch"])
+    site.offer("torch", "4")
+    site.offer("helper", "1", "torch>=3")
+    site.offer("helper", "2", "torch>=4")
+    logic.installPackages()
+    assert site.installed() == {"torch": "3", "helper": "1"}
 
 
 def test_declining_installs_nothing(site, panel):

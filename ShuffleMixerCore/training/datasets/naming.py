@@ -66,9 +66,14 @@ def name_key(name: str) -> tuple[str, ...]:
     return tuple(sorted(_SIDES.get(word, word) for word in words(spaced)))
 
 
+def _name_keys(label: Label) -> set[tuple[str, ...]]:
+    return set(map(name_key, (label.name, *label.aliases)))
+
+
 def same_label(label: Label, others: Sequence[Label]) -> Label | None:
     """The one of `others` with this label's name or, failing that, the only one with its terminology."""
     named = [other for other in others if name_key(other.name) == name_key(label.name)]
+    named += [other for other in others if _name_keys(other) & _name_keys(label)]
     code = label.terminology.identity() if label.terminology else None
     coded = [other for other in others if other.terminology and other.terminology.identity() == code]
     return named[0] if named else coded[0] if len(coded) == 1 else None

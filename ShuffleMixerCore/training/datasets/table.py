@@ -44,17 +44,19 @@ def read_table(path: Path) -> Dataset:
             [cells[n] for n in (*image_columns, roles.index("label"))],
             named.get("split", "").casefold(),
         )
+        if split in ("test", "testing"):
+            continue
         if any(cells[len(header) :]):
             faults.append(
                 f"Line {line} of {path} has more cells than the header. Put paths with commas in quotes."
             )
         elif not all(files):
             faults.append(f"Line {line} of {path} lacks an image or a label. Fill it in, or delete the line.")
-        elif split and split not in (*SPLIT_WORDS, "test", "testing"):
+        elif split and split not in SPLIT_WORDS:
             faults.append(
                 f"Line {line} of {path} has the split '{split}'. Write training, validation or test."
             )
-        elif not split.startswith("test"):
+        else:
             entries.append(
                 (named.get("case"), [listed_path(path, file) for file in files], SPLIT_WORDS.get(split))
             )

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The release that the tests were run with. `make TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+
+.PHONY: all demo test lint benchmark
+
+all: .venv/.installed
+
+demo: .venv/.installed
+	$(BIN)/shufflemixer demo
+
+test: .venv/.test-tools
+	.ci/system-packages
+	$(BIN)/pytest
+
+lint: .venv/.test-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.installed
+	$(BIN)/python Benchmarks/large_ct.py
+	$(BIN)/python Benchmarks/attention.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test-tools: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@

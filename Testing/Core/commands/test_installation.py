@@ -1,0 +1,31 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import slicerio
+
+
+def test_the_demo_works_from_a_wheel_outside_the_checkout(root, tmp_path):
+    source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
+    shutil.copytree(root / "ShuffleMixerCore", source / "ShuffleMixerCore")
+    for name in ("pyproject.toml", "README.md", "LICENSE.txt"):
+        shutil.copy(root / name, source)
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
+    shutil.rmtree(source)
+    work.mkdir()
+    command, environment = (
+        [sys.executable, "-m", "ShuffleMixerCore", "demo"],
+        os.environ | {"PYTHONPATH": str(site)},
+    )
+    printed = subprocess.run(
+        command, cwd=work, env=environment, check=True, capture_output=True, text=True
+    ).stdout
+
+    assert len(list(site.glob("ShuffleMixerCore/models/catalog/*/weights.safetensors"))) == 3
+    assert (work / "shufflemixer-demo" / "abdomen.png").read_bytes().startswith(b"\x89PNG")
+    written = slicerio.read_segmentation(str(work / "shufflemixer-demo" / "abdomen.seg.nrrd"))
+    assert {"liver", "spleen", "aorta"} <= {segment["name"] for segment in written["segments"]}
+    liver_ml = float(next(line for line in printed.splitlines() if "liver" in line).split()[-2])
+    assert 1000 < liver_ml < 3500

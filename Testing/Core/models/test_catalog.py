@@ -1,0 +1,44 @@
+import json
+from statistics import fmean
+
+import pytest
+
+from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.training.recipe import apply_recipe
+from ShuffleMixerCore.training.settings import Plan
+
+NAMES = ["abdomen", "brain-tumor", "hippocampus"]
+
+
+def test_the_built_in_models_write_the_promised_values():
+    values = {name: [label.value for label in read_card(find_model(name)).labels] for name in builtin_names()}
+    assert values == {"abdomen": list(range(1, 14)), "brain-tumor": [1, 2, 4], "hippocampus": [1, 2]}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
+    card = read_card(find_model(name))
+    assert (find_model(name) / "weights.safetensors").stat().st_size < 12e6
+    assert all(label.terminology for label in card.labels)
+    assert all(vars(card.provenance).values())
+    assert f"--recipe {name}.json --steps" in card.provenance.command
+    assert (
+        apply_recipe(Plan(card), root / "Resources" / "Recipes" / f"{name}.json").model.labels == card.labels
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "targets", "least"),
+    [
+        ("abdomen", ["liver"], 0.88),
+        ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.72),
+        ("hippocampus", ["anterior hippocampus", "posterior hippocampus"], 0.875),
+    ],
+)
+def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, name, targets, least):
+    assert cli("evaluate", "--model", name, "--data", real_data / name, "--output", tmp_path).code == 0
+    report = json.loads((tmp_path / "metrics.json").read_text())
+    dice = {target: means["dice"] for target, means in report["targets"].items()}
+    assert dice == pytest.approx(read_card(find_model(name)).provenance.dice, abs=0.02)
+    assert fmean(dice[target] for target in targets) >= least

@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import torch
+
+from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named
+from ShuffleMixerCore.models.weights import load_model, save_model
+from ShuffleMixerCore.runtime.errors import InputError
+
+
+@pytest.fixture
+def folder(ball_model, tmp_path):
+    return shutil.copytree(ball_model, tmp_path / "copy")
+
+
+def test_a_model_is_stored_in_16_bits_except_for_what_would_overflow(folder):
+    model = load_model(folder)
+    model.network.ends.embed[1].running_var.fill_(1e6)
+    save_model(model, folder)
+    stored = safetensors.torch.load((folder / "weights.safetensors").read_bytes())
+    assert [stored[f"ends.embed.1.{name}"].dtype for name in ("weight", "running_var")] == [
+        torch.half,
+        torch.float,
+    ]
+    torch.testing.assert_close(load_model(folder).network.state_dict(), model.network.state_dict())
+    assert read_card(folder) == model.card
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": 2}, "format version 2"),
+        ({"window": "16"}, "'window' must be a whole number"),
+        ({"window": 20}, "multiple of 8"),
+        ({"window": 32}, "does not fit the network"),
+        ({"spacing_mm": [1, 1]}, "a list of 3"),
+        ({"spacing_mm": [1, 0, 1]}, "positive"),
+        ({"spacing_mm": [1, float("nan"), 1]}, "must be a number"),
+        ({"labels": []}, "label values must be present"),
+        ({"labels": [{"value": 1, "name": "a"}]}, r"'labels\[0\].color' is missing"),
+        ({"regions": [{"name": "a", "values": [9]}]}, "value 9"),
+        ({"normalization": {"method": "other"}}, "one of window, z-score"),
+        ({"network": {"architecture": "os.system", "sizes": {}}}, "no network"),
+        ({"windows": 16}, "'windows' is not a known entry"),
+    ],
+)
+def test_a_damaged_card_is_refused_with_its_cause(folder, change, cause):
+    path = folder / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match=cause) as refusal:
+        load_model(folder)
+    assert "model.json" in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["model.json", "weights.safetensors"])
+@pytest.mark.parametrize("kept", [None, 0, 0.5, 0.99])
+def test_a_missing_or_cut_off_file_is_named(folder, name, kept):
+    whole = (folder / name).read_bytes()
+    (folder / name).unlink()
+    if kept is not None:
+        (folder / name).write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(InputError, match=name):
+        load_model(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "channel"),
+    [
+        ("Brats18_CBICA_AOZ_1_t1", "t1"),
+        ("Brats18_CBICA_AOZ_1_t1ce", "t1ce"),
+        ("BraTS-GLI-00001-000-t1n", "t1"),
+        ("BraTS-GLI-00001-000-t1c", "t1ce"),
+        ("BraTS-GLI-00001-000-t2f", "flair"),
+        ("BraTS-GLI-00001-000-t2w", "t2"),
+        ("5: AX T2 FLAIR", "flair"),
+        ("T1+C", "t1ce"),
+        ("t1_gd", "t1ce"),
+        ("T1 pre contrast", "t1"),
+        ("T1 axial post", None),
+        ("sub-01_ce-gad_T1w", None),
+        ("patient1", None),
+        ("t1_t2", None),
+        ("flair_seg", None),
+    ],
+)
+def test_a_name_gives_its_sequence_or_none_when_in_doubt(name, channel):
+    assert channel_named(MR_SEQUENCES, name) == channel

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from Support.phantoms import AXIS_ORDERS, CARD, dice, phantom, reoriented
+
+from ShuffleMixerCore.imaging import resampling
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import Channel, Normalization
+from ShuffleMixerCore.models.weights import load_model
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.cleanup import remove_strays
+from ShuffleMixerCore.segmentation.pipeline import segment
+from ShuffleMixerCore.segmentation.prepare import prepare
+from ShuffleMixerCore.segmentation.restore import restore_labels
+
+MR_CARD = replace(
+    CARD, channels=(Channel("a", "A"), Channel("b", "B")), normalization=Normalization("z-score")
+)
+
+
+def test_a_fine_scan_gives_the_true_mask_in_all_48_axis_orders(ball_model):
+    model, device = load_model(ball_model), choose_device("cpu")
+    scan, truth = phantom(9, (50, 40, 15), (1.0, 1.2, 2.5))
+    result = segment({"ct": scan}, model, device, quality="fast")
+    for value in (1, 4):
+        assert dice(result.labels.voxels == value, truth.voxels == value) > 0.85
+        assert result.volumes_ml[value] == pytest.approx((result.labels.voxels == value).sum() * 0.003)
+    for order in AXIS_ORDERS:
+        labels = segment({"ct": reoriented(scan, *order)}, model, device, quality="fast").labels
+        expected = reoriented(result.labels, *order)
+        assert labels.shares_grid(expected)
+        assert (labels.voxels != expected.voxels).sum() <= 5
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_restoring_in_slabs_and_boxes_equals_resampling_every_score(monkeypatch, seed):
+    monkeypatch.setattr(resampling, "SLAB_VOXELS", 3000)
+    rng = np.random.default_rng(seed)
+    coarse = rng.integers(5, 14, 3)
+    logits = ndimage.gaussian_filter(rng.normal(size=(6, *coarse)), (0, 1, 1, 1)) * 30
+    logits[0] += 2 * seed
+    scores, shape = (
+        torch.from_numpy(logits).float().softmax(0),
+        [int(n) for n in coarse * rng.uniform(1, 4, 3)],
+    )
+    expected = np.array([0, 1, 2, 4, 9, 300])[
+        F.interpolate(scores[None], shape, mode="trilinear")[0].argmax(0)
+    ]
+    assert (restore_labels(scores.numpy(), [1, 2, 4, 9, 300], shape) != expected).sum() <= 1
+
+
+def test_strays_of_an_organ_go_while_a_second_lesion_and_a_close_piece_stay():
+    classes = np.zeros((60, 20, 10), int)
+    for index, rows in ((1, slice(0, 5)), (2, slice(10, 15))):
+        classes[0:10, rows] = classes[12:14, rows] = classes[50:53, rows] = index
+    scores = np.moveaxis(np.eye(3, dtype=np.float32)[classes], -1, 0)
+    remove_strays(scores, replace(CARD, labels=(replace(CARD.labels[0], single=True), CARD.labels[1])))
+    classes[50:53, 0:5] = 0
+    assert np.array_equal(scores.argmax(axis=0), classes)
+    assert np.allclose(scores.sum(axis=0), 1)
+
+
+def test_an_unclipped_ct_is_prepared_like_a_clipped_one():
+    scan, _ = phantom(0, (40, 40, 40), (1.3, 1.3, 1.0))
+    scan.voxels[20, 20] = 3000
+    clipped = replace(scan, voxels=scan.voxels.clip(-125, 275))
+    assert np.array_equal(prepare({"ct": scan}, CARD).image, prepare({"ct": clipped}, CARD).image)
+
+
+def test_a_sequence_on_another_grid_and_scale_is_prepared_alike():
+    scan = replace(phantom()[0], voxels=phantom()[0].voxels + 1000)
+    other = reoriented(replace(scan, voxels=scan.voxels * 7.0), *AXIS_ORDERS[29])
+    first, second = prepare({"b": other, "a": scan}, MR_CARD).image
+    assert np.allclose(first, second, atol=1e-3)
+    assert first[first != 0].std() == pytest.approx(1, abs=0.05)
+
+
+def test_a_sequence_that_covers_part_of_the_scan_warns_and_one_that_misses_it_is_refused():
+    scan, warnings = replace(phantom()[0], voxels=phantom()[0].voxels + 1000), []
+    prepare(
+        {"a": scan, "b": Volume(scan.voxels[:, :, :10], scan.affine, "B")},
+        MR_CARD,
+        Progress(warn=warnings.append),
+    )
+    assert warnings == ["B covers only 50% of the volume. Do not trust the rest."]
+    far = scan.affine.copy()
+    far[0, 3] += 500
+    with pytest.raises(InputError, match="B covers only 0%"):
+        prepare({"a": scan, "b": Volume(scan.voxels, far, "B")}, MR_CARD)
