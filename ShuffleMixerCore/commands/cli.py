@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import math
 import os
 import sys
@@ -90,6 +91,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit code: 0, 2 for a mistake in the input or the call, and 1 for any other failure."""
     # On Linux, huge pages spare torch many page faults. It reads the setting once, as it starts.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
         importlib.import_module(f"ShuffleMixerCore.commands.{options.command}").run(options)

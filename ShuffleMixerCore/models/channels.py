@@ -1,6 +1,7 @@
 """Telling from a file's or a node's name which input channel it holds."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from ShuffleMixerCore.models.card import Channel
@@ -31,7 +32,7 @@ _NO_CONTRAST_WORDS = {"pre", "no", "non", "without", "wo"}
 
 
 def words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.casefold())
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
 
 
 def channel_named(channels: Sequence[Channel], name: str) -> str | None:

@@ -62,7 +62,7 @@ def read_table(path: Path) -> Dataset:
             )
     names = case_names([files[0] for _, files, _ in entries])
     cases = tuple(
-        Case(given or name, tuple(files[:-1]), files[-1], split)
+        Case(" ".join((given or name).split()), tuple(files[:-1]), files[-1], split)
         for name, (given, files, split) in zip(names, entries, strict=True)
     )
     return Dataset(path, channels, cases, faults=tuple(faults))

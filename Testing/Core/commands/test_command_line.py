@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -102,6 +103,16 @@ def test_an_empty_result_is_written_with_a_warning(cli, ball_model, tmp_path):
 def test_listing_needs_no_installed_package(root, argument, shown):
     command = [sys.executable, "-S", "-m", "ShuffleMixerCore", argument]  # -S hides site-packages
     assert shown in subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_name_that_the_terminal_cannot_show_does_no_harm(root, ball_model, scan_file, tmp_path):
+    options = [scan_file, "--model", ball_model, "--output", tmp_path / "肝.nii.gz"]
+    command, environment = (
+        [sys.executable, "-m", "ShuffleMixerCore", "segment"],
+        os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    result = subprocess.run([*command, *options], cwd=root, env=environment, capture_output=True, check=True)
+    assert b"\\u809d.nii.gz" in result.stdout
 
 
 def test_a_model_that_only_knows_crops_refuses_a_whole_head(cli, tmp_path):
