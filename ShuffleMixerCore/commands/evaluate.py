@@ -8,23 +8,26 @@ from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.runtime.files import check_writable
 from ShuffleMixerCore.training.binding import bind
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.discovery import find_dataset
-from ShuffleMixerCore.training.evaluation import METRICS, REPORT_FILE, Evaluation, evaluate
+from ShuffleMixerCore.training.evaluation import METRICS, Evaluation, check_score_folder, evaluate
 from ShuffleMixerCore.training.run_folder import RUN_FILE, read_run
+from ShuffleMixerCore.training.suitability import for_scoring
 from ShuffleMixerCore.training.survey import survey
 
 
 def run(options: Namespace) -> None:
     folder, dataset = find_model(options.model), find_dataset(options.data)
-    check_writable(options.output / REPORT_FILE)
+    check_score_folder(options.output, dataset.source)
     model, device = load_model(folder), choose_device(options.device)
     cases, split = _cases_to_score(dataset, folder)
     with terminal_progress() as progress:
-        survey(replace(dataset, cases=tuple(cases)), progress.part(0, 0.1, "Checking the cases"))
-        binding, scoring = bind(dataset, model.card), progress.part(0.1, 1, "Scoring")
+        facts = survey(replace(dataset, cases=tuple(cases)), progress.part(0, 0.1, "Checking the cases"))
+        binding, scoring = (
+            for_scoring(bind(dataset, model.card), facts, progress),
+            progress.part(0.1, 1, "Scoring"),
+        )
         evaluation = evaluate(model, binding, cases, split, device, options.output, scoring)
     print(f"Device: {device.describe()}\nCases: {split}")
     print_scores(evaluation)
@@ -33,19 +36,17 @@ def run(options: Namespace) -> None:
 
 def _cases_to_score(dataset: Dataset, model_folder: Path) -> tuple[list[Case], str]:
     """The cases, and in words which they are."""
-    if held_out := [case for case in dataset.cases if case.split == "validation"]:
-        return held_out, f"the data's validation cases ({len(held_out)})"
     trained = set(read_run(model_folder).training) if (model_folder / RUN_FILE).exists() else set()
-    unseen = [case for case in dataset.cases if case.name not in trained]
-    if unseen and trained and trained <= {case.name for case in dataset.cases}:
-        return unseen, f"the cases that the model was not trained on ({len(unseen)})"
-    seen = len(dataset.cases) - len(unseen)
-    caveat = (
-        f"of which {seen} are named like its training cases"
-        if seen
-        else "whether or not the model has seen them"
-    )
-    return list(dataset.cases), f"all cases ({len(dataset.cases)}), {caveat}"
+    is_its_data = trained and trained <= {case.name for case in dataset.cases}
+    choices = {
+        "the data's test cases": [case for case in dataset.cases if case.split == "test"],
+        "the data's validation cases": [case for case in dataset.cases if case.split == "validation"],
+        "the cases left out of training": [c for c in dataset.cases if is_its_data and c.name not in trained],
+        "all cases, seen in training or not": list(dataset.cases),
+    }
+    which, cases = next(((which, cases) for which, cases in choices.items() if cases), ("", []))
+    seen = sum(case.name in trained for case in cases)
+    return cases, f"{which} ({len(cases)})" + (f", {seen} of them named like a training case" if seen else "")
 
 
 def print_scores(evaluation: Evaluation) -> None:

@@ -72,7 +72,7 @@ def _by_name(files: Sequence[Path], channels: Sequence[Channel], where: str) -> 
     if missing := [channel.name for channel in channels if channel.name not in found]:
         raise InputError(
             f"Found no {', '.join(missing)} in {where}. The model needs each of its channels: put the "
-            f"channel's name in the file's name, or write {missing[0]}=PATH."
+            f"channel's name in the file's name, or write {missing[0]}=PATH. Split a 4D file first."
         )
     return {channel.name: files[found.index(channel.name)] for channel in channels}
 

@@ -1,6 +1,6 @@
 """Matching a data set's channels and labels to a model's: by name, never by position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ShuffleMixerCore.models.channels import match_channels
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.loading import load_case
-from ShuffleMixerCore.training.datasets.naming import same_label
+from ShuffleMixerCore.training.datasets.naming import match_labels
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Binding:
 
     def load(self, case: Case) -> tuple[dict[str, Volume], np.ndarray]:
         """The model's input, and the true labels in the model's values on the grid of its first channel."""
+        if case.segments is not None:  # or one that the model lacks would cut a hole into those below it
+            case = replace(case, segments=tuple(part for part in case.segments if part.value in self.values))
         loaded = load_case(case, self.dataset)
         if not self.dataset.labels and (stray := loaded.values - set(self.values)):
             raise InputError(
@@ -40,8 +42,7 @@ def bind(dataset: Dataset, card: ModelCard) -> Binding:
     """Named labels that the model lacks become background. Unnamed labels are matched by value."""
     values = {label.value: label.value for label in card.labels}
     if dataset.labels:
-        twins = {label.value: same_label(label, card.labels) for label in dataset.labels}
-        values = {value: twin.value for value, twin in twins.items() if twin}
+        values = {value: twin.value for value, twin in match_labels(dataset.labels, card.labels).items()}
     if not values:
         raise InputError(
             f"No label in {dataset.source} ({', '.join(label.name for label in dataset.labels)}) is named "

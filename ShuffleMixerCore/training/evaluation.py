@@ -15,7 +15,7 @@ from ShuffleMixerCore.models.card import Region
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import explained_write_errors
+from ShuffleMixerCore.runtime.files import check_writable, explained_write_errors
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.runtime.tables import write_csv
@@ -24,7 +24,7 @@ from ShuffleMixerCore.training.binding import Binding
 from ShuffleMixerCore.training.datasets.dataset import Case
 
 FORMAT_VERSION = 1
-REPORT_FILE = "metrics.json"
+_REPORT_FILE, _CASES_FILE, _SUMMARY_FILE = "metrics.json", "cases.csv", "summary.csv"
 METRICS = tuple(field.name for field in fields(Overlap))
 _WORST_CASES = 3
 
@@ -46,6 +46,16 @@ class _Shown:
     dice: float
     scan: Volume
     maps: dict[str, np.ndarray]
+
+
+def check_score_folder(folder: Path, data: Path) -> None:
+    """Earlier scores may be replaced, but not a user's own files of the same names."""
+    check_writable(folder / _REPORT_FILE)
+    present = [
+        folder / name for name in (_CASES_FILE, _SUMMARY_FILE, _REPORT_FILE) if (folder / name).exists()
+    ]
+    if present and (len(present) < 3 or any(map(data.samefile, present))):
+        raise InputError(f"The scores would replace {present[0]}. Choose another folder for the output.")
 
 
 def evaluate(
@@ -124,13 +134,13 @@ def _write_tables(evaluation: Evaluation, model_name: str, split: str, folder: P
         for case, overlaps in evaluation.cases.items()
         for target, overlap in overlaps.items()
     ]
-    write_csv(folder / "cases.csv", rows)
+    write_csv(folder / _CASES_FILE, rows)
     summary = [*evaluation.targets.items(), ("mean", evaluation.mean)]
-    write_csv(folder / "summary.csv", [{"target": name, **means} for name, means in summary])
+    write_csv(folder / _SUMMARY_FILE, [{"target": name, **means} for name, means in summary])
     about = {
         "format_version": FORMAT_VERSION,
         "model": model_name,
         "split": split,
         "empty_masks": EMPTY_MASKS,
     }
-    write_json(folder / REPORT_FILE, about | asdict(evaluation))
+    write_json(folder / _REPORT_FILE, about | asdict(evaluation))

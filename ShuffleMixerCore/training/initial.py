@@ -5,7 +5,7 @@ from torch import nn
 
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import Model, new_network
-from ShuffleMixerCore.training.datasets.naming import same_label
+from ShuffleMixerCore.training.datasets.naming import match_labels
 
 _BACKGROUND_LOGIT = 4.0  # most voxels are background; starting there spares the first steps for the labels
 
@@ -29,8 +29,12 @@ def initial_network(card: ModelCard, seed: int, source: Model | None = None) -> 
     if fresh != trained:
         raise ValueError(f"fine-tuning keeps the network, the window and the channels of {source.card.name}")
     old = source.card.labels
-    twins = {row: same_label(label, old) for row, label in enumerate(card.labels, 1)}
-    rows = {0: 0} | {row: old.index(twin) + 1 for row, twin in twins.items() if twin}
+    twins = match_labels(card.labels, old)
+    rows = {0: 0} | {
+        row: old.index(twins[label.value]) + 1
+        for row, label in enumerate(card.labels, 1)
+        if label.value in twins
+    }
     for name, tensor in source.network.state_dict().items():
         if name.startswith(layer):
             weights[name][list(rows)] = tensor[list(rows.values())]

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from torch import nn
 
-from ShuffleMixerCore.runtime.errors import RunError
+from ShuffleMixerCore.runtime.errors import InputError, RunError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.runtime.tables import write_csv
 from ShuffleMixerCore.training.cached_case import CachedCase
@@ -63,7 +63,7 @@ class Loop:
                 if trainer.freezes_norms(self._fraction) and not trainer.freezes_norms(before):
                     steps = range(max(self._step - _SETTLING_BATCHES, 0), self._step)
                     trainer.settle_norms(sampler.batch(step)[0] for step in steps)
-                team.from_leader(partial(self._record, before, held_out))
+                team.from_leader(partial(self._record, before, held_out, progress))
                 progress.part(0, 1, f"Training, step {self._step}, loss {loss:.2f}").update(self._fraction)
         return self._position()
 
@@ -74,7 +74,7 @@ class Loop:
         before, self._stepped = self._stepped, time.monotonic()
         return self._schedule.advance(self._step, self._fraction, self._stepped - before)
 
-    def _record(self, before: float, held_out: Sampler) -> None:
+    def _record(self, before: float, held_out: Sampler, progress: Progress) -> None:
         """Add a row to the log and save a checkpoint, whenever they are due."""
 
         def passes_one_of(marks: int) -> bool:
@@ -99,5 +99,8 @@ class Loop:
             self._losses.clear()
         if saves:
             save_checkpoint(self._folder / CHECKPOINT_FILE, self._trainer, self._position())
-            write_csv(self._folder / LOG_FILE, [asdict(row) for row in self._log])
+            try:
+                write_csv(self._folder / LOG_FILE, [asdict(row) for row in self._log])
+            except InputError:  # Windows refuses while a spreadsheet has the file open
+                progress.warn(f"Cannot update {LOG_FILE}. Close it elsewhere, and it will catch up.")
             self._saved = time.monotonic()

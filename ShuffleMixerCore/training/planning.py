@@ -12,7 +12,14 @@ from ShuffleMixerCore.networks.build import preset_sizes, window_step
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.training.binding import bind_channels
 from ShuffleMixerCore.training.datasets.dataset import Dataset
-from ShuffleMixerCore.training.datasets.naming import CT, UNNAMED, make_label, same_label, with_partners
+from ShuffleMixerCore.training.datasets.naming import (
+    CT,
+    UNNAMED,
+    make_label,
+    match_labels,
+    same_name,
+    with_partners,
+)
 from ShuffleMixerCore.training.settings import Augmentation, Optimization, Plan
 from ShuffleMixerCore.training.survey import CaseFacts
 
@@ -60,10 +67,13 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
 def for_fine_tuning(plan: Plan, source: ModelCard, dataset: Dataset) -> Plan:
     """Keep what the weights of `source` depend on, and what it knows of the labels that both have."""
     own = plan.model
-    labels = []
+    twins, labels = match_labels(own.labels, source.labels), []
     for label in own.labels:
-        twin = same_label(label, source.labels)
-        labels.append(replace(twin, value=label.value, name=label.name) if twin else label)
+        twin = twins.get(label.value)
+        # Only a name shows that it is the organ itself, and not lesions that carry the organ's code.
+        labels.append(
+            replace(twin, value=label.value, name=label.name) if twin and same_name(label, twin) else label
+        )
     provenance = replace(
         own.provenance,
         trained_on=f"{own.provenance.trained_on} Begun from {source.name}: {source.provenance.trained_on}",
@@ -74,10 +84,13 @@ def for_fine_tuning(plan: Plan, source: ModelCard, dataset: Dataset) -> Plan:
         own, network=source.network, window=source.window, labels=with_partners(labels), provenance=provenance
     )
     bind_channels(dataset, source)
-    if len(source.channels) > 1 or source.modality == own.modality:
-        card = replace(
-            card, channels=source.channels, spacing_mm=source.spacing_mm, normalization=source.normalization
-        )
+    if len(source.channels) > 1:
+        card = replace(card, channels=source.channels)
+    if source.modality == own.modality:
+        card = replace(card, spacing_mm=source.spacing_mm)
+        ours, theirs = own.normalization, source.normalization
+        if ours.method == theirs.method and theirs.low <= ours.low and ours.high <= theirs.high:
+            card = replace(card, normalization=theirs)
     batch = max(plan.optimization.batch * own.window**3 // source.window**3, 2)
     rate = plan.optimization.learning_rate / 2
     return replace(

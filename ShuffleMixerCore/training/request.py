@@ -1,6 +1,5 @@
 """From what the user asked for to a recorded run: a new one, or the one to go on with."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,14 +13,15 @@ from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.tiling import OVERLAPS, tiles
 from ShuffleMixerCore.training.binding import bind
 from ShuffleMixerCore.training.datasets.dataset import Dataset
+from ShuffleMixerCore.training.datasets.naming import match_labels
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.planning import derive_plan, for_fine_tuning
 from ShuffleMixerCore.training.recipe import apply_recipe
 from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, read_run
 from ShuffleMixerCore.training.schedule import Budget
-from ShuffleMixerCore.training.settings import Plan
 from ShuffleMixerCore.training.splitting import split_cases
-from ShuffleMixerCore.training.survey import CaseFacts, survey
+from ShuffleMixerCore.training.suitability import check_for_training
+from ShuffleMixerCore.training.survey import survey
 
 DEFAULT_BUDGET = Budget(minutes=60)
 _REPORT_SECONDS = 6.0  # for the pictures and the tables
@@ -67,7 +67,9 @@ def new_run(request: Request, dataset: Dataset, device: Device, progress: Progre
         initial_network(plan.model, plan.optimization.seed, source)
     except ValueError as error:
         raise InputError(f"With {origin}, {error}. Correct the recipe.") from error
-    _check_labels(plan, dataset, known, list(facts.values()), progress)
+    check_for_training(bind(dataset, plan.model), facts, training, progress)
+    if source and not match_labels(plan.model.labels, source.card.labels):
+        progress.warn(f"No label is named like one of {source.card.name}, so the last layer starts afresh.")
     budget, card = request.budget or DEFAULT_BUDGET, plan.model
     held_out = [facts[name] for name in validation]
     shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
@@ -100,7 +102,8 @@ def resumed_run(request: Request, dataset: Dataset, progress: Progress) -> Run:
             )
     if request.recipe and apply_recipe(run.plan, request.recipe) != run.plan:
         progress.warn(f"{request.recipe} differs from the plan in {path}, which the run keeps.")
-    recorded_names, names = {*run.training, *run.validation}, {case.name for case in dataset.cases}
+    recorded_names = {*run.training, *run.validation}
+    names = {case.name for case in dataset.cases if case.split != "test"}
     if missing := recorded_names - names:
         raise InputError(
             f"{request.data} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
@@ -124,28 +127,3 @@ def _command(request: Request, budget: Budget) -> str:
     }
     given = [f"{option} {value}" for option, value in options.items() if value]
     return " ".join(["shufflemixer train --data DATA --output DIR", *given, str(budget)])
-
-
-def _check_labels(
-    plan: Plan, dataset: Dataset, training: list[CaseFacts], everything: list[CaseFacts], progress: Progress
-) -> None:
-    values = bind(dataset, plan.model).values
-    present = frozenset().union(*(case.values for case in everything))
-    if not dataset.labels and (stray := present - set(values)):
-        raise InputError(
-            f"{dataset.source} holds the value {min(stray)}, which is neither in a training case nor a label "
-            "of the recipe. Correct the label maps, or name the labels in a dataset.json."
-        )
-    if lacking := [label.name for label in plan.model.labels if label.value not in values.values()]:
-        raise InputError(
-            f"{dataset.source} has no label named {', '.join(lacking)}. Match the recipe to the data."
-        )
-    if dropped := [label.name for label in dataset.labels if label.value not in values]:
-        progress.warn(f"The recipe leaves out {', '.join(dropped)}, which count as background.")
-    counts = Counter(values.get(value) for case in training for value in case.values)
-    for label in plan.model.labels:
-        if counts[label.value] < len(training) / 2:
-            progress.warn(
-                f"Only {counts[label.value]} of {len(training)} training cases have '{label.name}'. The "
-                "others teach the model that it is not there: check for a stray value or a misspelling."
-            )

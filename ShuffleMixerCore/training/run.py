@@ -1,6 +1,7 @@
 """A whole training run: set up, fit, save the model and score it."""
 
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from torch import nn
 
-from ShuffleMixerCore.models.card import write_card
+from ShuffleMixerCore.models.card import CARD_FILE, read_card, write_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import Model, load_model, save_model
 from ShuffleMixerCore.runtime.device import Device
@@ -25,11 +26,10 @@ from ShuffleMixerCore.training.evaluation import Evaluation, evaluate
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, Loop
 from ShuffleMixerCore.training.request import Request, new_run, resumed_run
-from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, check_unused, claimed, write_run
+from ShuffleMixerCore.training.run_folder import CACHE_FOLDER, RUN_FILE, Run, check_unused, claimed, write_run
 from ShuffleMixerCore.training.schedule import Position, Schedule
 from ShuffleMixerCore.training.team import Team
 
-CACHE_FOLDER = "cache"
 _WINDOWS_PER_CROP = 2.5  # inference passes that take as long as training on one crop
 
 
@@ -54,7 +54,10 @@ def train(
     progress, folder = progress if team.leads else SILENT, request.output
     with ExitStack() as claim:
         setup = team.from_leader(lambda: _set_up(request, team.device, claim, progress, on_plan))
+        if setup is None:
+            return None
         run = setup.run
+        team.from_leader(lambda: _check_time_left(run, folder, time.monotonic() - started, progress))
         network = _starting_network(run, folder)
         scoring_steps = run.scoring_windows / _WINDOWS_PER_CROP / run.plan.optimization.batch
         schedule = Schedule(run.budget, started, run.scoring_seconds, scoring_steps)
@@ -73,7 +76,8 @@ def train(
 
 def _set_up(
     request: Request, device: Device, claim: ExitStack, progress: Progress, on_plan: Callable[[Run], None]
-) -> _Setup:
+) -> _Setup | None:
+    """None when the run has finished already."""
     folder = request.output
     # A run killed before it recorded anything resumes from its start.
     resumes = request.resume and (folder / RUN_FILE).exists()
@@ -85,6 +89,9 @@ def _set_up(
             raise FaultsError(list(dataset.faults))
         claim.enter_context(claimed(folder))
         run = resumed_run(request, dataset, progress)
+        if (folder / CARD_FILE).exists() and (read_card(folder).provenance.scored_on or not run.validation):
+            progress.warn(f"The run in {folder} has finished already, and stays as it is.")
+            return None
     else:
         run = new_run(request, dataset, device, progress.part(0, 1, "Checking the cases"))
         claim.enter_context(claimed(folder))
@@ -95,6 +102,17 @@ def _set_up(
     cases = _named(binding, run.training + run.validation)
     cached = fill_cache(cases, binding, folder / CACHE_FOLDER, progress.part(0, 1, "Preparing the cases"))
     return _Setup(run, binding, cached[: len(run.training)], cached[len(run.training) :])
+
+
+def _check_time_left(run: Run, folder: Path, seconds_gone: float, progress: Progress) -> None:
+    if run.budget.minutes is None or (folder / CHECKPOINT_FILE).exists():
+        return
+    share = seconds_gone / (60 * run.budget.minutes)
+    spent = f"Checking and preparing the data took {share:.0%} of {run.budget}"
+    if share > 0.8 and seconds_gone > 60:  # a trial of under a minute may still run through
+        raise InputError(f"{spent}. Start again with more minutes; the prepared cases in {folder} are kept.")
+    if share > 0.5:
+        progress.warn(f"{spent}, so the model gets little training.")
 
 
 def _named(binding: Binding, names: tuple[str, ...]) -> list[Case]:

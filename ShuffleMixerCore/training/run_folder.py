@@ -11,10 +11,12 @@ from filelock import FileLock, Timeout
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, explained_write_errors
 from ShuffleMixerCore.runtime.records import decode, read_json, write_json
+from ShuffleMixerCore.training.loop import CHECKPOINT_FILE
 from ShuffleMixerCore.training.schedule import Budget
 from ShuffleMixerCore.training.settings import Plan
 
 RUN_FILE = "run.json"
+CACHE_FOLDER = "cache"
 FORMAT_VERSION = 1
 _LOCK_FILE = ".lock"
 _HARMLESS_ENDINGS = (".log", ".out", ".txt")  # a job's own output, redirected into the folder
@@ -54,12 +56,16 @@ def write_run(run: Run, folder: Path) -> None:
 
 
 def check_unused(folder: Path) -> None:
-    if (folder / RUN_FILE).exists():
+    """A run that never reached a checkpoint holds nothing to lose, and its cache serves the next."""
+    if (folder / RUN_FILE).exists() and (folder / CHECKPOINT_FILE).exists():
         raise InputError(
             f"{folder} already holds a run. Add --resume to go on with it, or choose a new folder."
         )
     with explained_write_errors(folder):
         names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    if RUN_FILE in names:
+        read_run(folder)
+        names = [name for name in names if name not in (RUN_FILE, CACHE_FOLDER)]
     if others := [
         name for name in names if not name.startswith(".") and not name.endswith(_HARMLESS_ENDINGS)
     ]:

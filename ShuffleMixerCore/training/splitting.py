@@ -10,7 +10,7 @@ _MOST_VALIDATION_CASES = 50
 
 def split_cases(dataset: Dataset, seed: int = 0) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of the training and the validation cases. A single case has no validation."""
-    names = [case.name for case in dataset.cases]
+    names = [case.name for case in dataset.cases if case.split != "test"]
     held_out = {case.name for case in dataset.cases if case.split == "validation"}
     if not held_out and len(names) > 1:
         count = min(max(round(len(names) * _VALIDATION_SHARE), 1), _MOST_VALIDATION_CASES)

@@ -9,6 +9,7 @@ import numpy as np
 from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.resampling import bounding_box
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.checks import looks_like_hounsfield
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.loading import FaultsError, LoadedCase, load_case
 
@@ -20,6 +21,7 @@ class CaseFacts:
     spacing: np.ndarray
     extent: np.ndarray
     darkest: float
+    hounsfield: bool
     labeled_range: tuple[float, float] | None
     values: frozenset[int]
     digest: str
@@ -28,17 +30,22 @@ class CaseFacts:
 
 def survey(dataset: Dataset, progress: Progress) -> dict[str, CaseFacts]:
     """Facts by case name. Raises FaultsError with the faults of all cases."""
-    faults, facts = list(dataset.faults), {}
+    faults, warnings, facts = list(dataset.faults), list(dataset.warnings), {}
     for index, case in enumerate(dataset.cases):
         progress.update(index / len(dataset.cases))
         started = time.monotonic()
         try:
-            facts[case.name] = _facts(load_case(case, dataset), started)
+            loaded = load_case(case, dataset)
         except FaultsError as error:
             faults += error.faults
+        else:
+            facts[case.name] = _facts(loaded, started)
+            warnings += loaded.warnings
     faults += _repeats(dataset, facts)
     if faults:
         raise FaultsError(list(dict.fromkeys(faults)))
+    for warning in warnings:
+        progress.warn(warning)
     return facts
 
 
@@ -49,7 +56,7 @@ def _repeats(dataset: Dataset, facts: dict[str, CaseFacts]) -> list[str]:
     for case in dataset.cases:
         keys = [f"name {case.name}", *([facts[case.name].digest] if case.name in facts else [])]
         if twin := next((earlier[key] for key in keys if key in earlier), None):
-            crosses = (twin.split == "validation") != (case.split == "validation")
+            crosses = (twin.split or "training") != (case.split or "training")
             faults.append(
                 f"The case {case.name} is {'in both splits' if crosses else 'there twice'} "
                 f"({twin.images[0]} and {case.images[0]}). "
@@ -69,6 +76,7 @@ def _facts(case: LoadedCase, started: float) -> CaseFacts:
         spacing=first.spacing[axes],
         extent=(first.spacing * size)[axes],
         darkest=float(first.voxels.min()),
+        hounsfield=looks_like_hounsfield(first),
         labeled_range=(float(low), float(high)) if labeled.size else None,
         values=case.values,
         digest=hashlib.sha256(first.voxels.tobytes("F")).hexdigest(),

@@ -52,14 +52,16 @@ class Team:
 @contextmanager
 def join_team(device_request: str) -> Iterator[Team]:
     size = int(os.environ.get("WORLD_SIZE", "1"))
-    device = choose_device(device_request)
     if size == 1:
-        yield Team(device)
+        yield Team(choose_device(device_request))
         return
-    if device.is_gpu:
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+    # Each process touches only its own GPU, and none may fall back to the CPU while the others do not.
+    on_gpus = device_request.startswith("cuda") or (device_request == "auto" and torch.cuda.is_available())
+    device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpus else device_request)
+    if on_gpus:
         torch.cuda.set_device(device.place)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.is_gpu else "gloo", timeout=_PATIENCE)
+    backend = "cpu:gloo,cuda:nccl" if on_gpus and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, timeout=_PATIENCE)
     try:
         yield Team(device, dist.get_rank(), size)
     finally:

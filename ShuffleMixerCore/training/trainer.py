@@ -35,11 +35,13 @@ class Trainer:
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT_NORM, foreach=True)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(self.settings, fraction)
-            self.scaler.step(optimizer)
+        length = nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT_NORM, foreach=True)
+        # The scaler would skip only the optimizer that overflowed, but clipping has spread that to all.
+        if length.isfinite():
+            for optimizer in self.optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = learning_rate(self.settings, fraction)
+                self.scaler.step(optimizer)
         self.scaler.update()
         return loss.item()
 

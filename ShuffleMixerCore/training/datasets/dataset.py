@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ShuffleMixerCore.models.card import Channel, Label, Region
 
-Split = Literal["training", "validation"]
+Split = Literal["training", "validation", "test"]
 SPLIT_WORDS: dict[str, Split] = {
     "train": "training",
     "training": "training",
@@ -45,7 +45,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` is empty when the data does not name its values. `faults` were found while listing."""
+    """`labels` is empty when the data names none. `faults` and `warnings` come from listing the cases."""
 
     source: Path
     channels: tuple[Channel, ...]
@@ -53,3 +53,4 @@ class Dataset:
     labels: tuple[Label, ...] = ()
     regions: tuple[Region, ...] = ()
     faults: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from ShuffleMixerCore.training.datasets.naming import (
     UNNAMED,
     case_names,
     make_channel,
+    make_channels,
     make_label,
     tumor_labels,
 )
@@ -24,14 +25,16 @@ _SPLITS: tuple[Split, ...] = ("training", "validation")
 
 
 def read_described(path: Path) -> Dataset:
+    """A file that only names labels and channels gives a data set without cases."""
     description = read_json(path, _REMEDY)
     try:
-        channels = _channels(description.get("channel_names") or description.get("modality") or {})
+        names = description.get("channel_names") or description.get("modality") or {}
+        channels = make_channels([names[key] for key in sorted(names, key=int)])
         labels, regions = _labels(description)
-        listed = "training" in description
-        cases = (
-            _listed_cases(path, description) if listed else _nnunet_cases(path.parent, description, channels)
-        )
+        if "training" in description:
+            cases = _listed_cases(path, description)
+        else:
+            cases = _nnunet_cases(path.parent, description, channels) if "file_ending" in description else []
     except KeyError as error:
         raise InputError(f"{path} lacks the entry {error}. {_REMEDY}") from error
     except (TypeError, ValueError, AttributeError, IndexError) as error:
@@ -40,17 +43,6 @@ def read_described(path: Path) -> Dataset:
         count = max((len(case.images) for case in cases), default=1)
         channels = (UNNAMED,) if count == 1 else tuple(make_channel(f"channel {n}") for n in range(count))
     return Dataset(path, channels, tuple(cases), labels, regions)
-
-
-def _channels(names: dict[str, str]) -> tuple[Channel, ...]:
-    channels = [make_channel(names[key]) for key in sorted(names, key=int)]
-    # nnU-Net's names choose a normalization, so two channels may both be called CT.
-    return tuple(
-        Channel(f"{channel.name}_{index}", f"{channel.title} {index}")
-        if channels.count(channel) > 1
-        else channel
-        for index, channel in enumerate(channels)
-    )
 
 
 def _labels(description: dict[str, Any]) -> tuple[tuple[Label, ...], tuple[Region, ...]]:

@@ -7,6 +7,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.datasets.brats import read_brats
 from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Dataset
 from ShuffleMixerCore.training.datasets.described import DESCRIPTION_FILE, read_described
+from ShuffleMixerCore.training.datasets.naming import UNNAMED
 from ShuffleMixerCore.training.datasets.paired import read_paired_folders
 from ShuffleMixerCore.training.datasets.segments import read_slicer_folder, with_segments
 from ShuffleMixerCore.training.datasets.table import TABLE_ENDINGS, read_table
@@ -28,14 +29,25 @@ def find_dataset(path: Path) -> Dataset:
 
 
 def _read_file(path: Path) -> Dataset | None:
-    if path.suffix.lower() == ".json":
-        return read_described(path)
-    return read_table(path) if path.suffix.lower() in TABLE_ENDINGS else None
+    if path.suffix.lower() != ".json":
+        return read_table(path) if path.suffix.lower() in TABLE_ENDINGS else None
+    described = read_described(path)
+    if described.cases or (found := _read_layout(path.parent)) is None:
+        return described
+    channels = described.channels if found.channels == (UNNAMED,) else found.channels
+    named = described if described.labels else found
+    return replace(found, channels=channels, labels=named.labels, regions=named.regions)
 
 
 def _read_folder(folder: Path) -> Dataset | None:
-    if (folder / DESCRIPTION_FILE).exists():
-        return read_described(folder / DESCRIPTION_FILE)
+    return (
+        _read_file(folder / DESCRIPTION_FILE)
+        if (folder / DESCRIPTION_FILE).exists()
+        else _read_layout(folder)
+    )
+
+
+def _read_layout(folder: Path) -> Dataset | None:
     for read in (_read_split_folders, read_paired_folders, read_slicer_folder, read_brats):
         if dataset := read(folder):
             return dataset

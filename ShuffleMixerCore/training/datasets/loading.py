@@ -1,6 +1,7 @@
 """Reading one case, and finding everything that is wrong with it."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import LARGEST_LABEL
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.segmentation.checks import repeated_channels
+from ShuffleMixerCore.segmentation.prepare import LEAST_OVERLAP
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 
 _LEAST_INSIDE = 0.9  # of the labeled voxels, which must lie within the image
@@ -33,6 +36,7 @@ class LoadedCase:
     volumes: dict[str, Volume]
     labels: Volume
     values: frozenset[int]
+    warnings: list[str]
 
     def labels_on(self, grid: Volume) -> np.ndarray:
         if self.labels.shares_grid(grid):
@@ -70,15 +74,50 @@ def load_case(case: Case, dataset: Dataset) -> LoadedCase:
             f"{case.label} holds the stray value {', '.join(map(str, sorted(stray)[:10]))}; the labels are "
             f"{known}. Correct the file, or name the value as a label."
         )
-    for volume in {volume.name: volume for volume in volumes}.values():
-        if (share := _share_inside(labels, volume)) < _LEAST_INSIDE:
-            faults.append(
-                f"{case.label} does not overlap {volume.name}: {1 - share:.0%} of its labels lie outside. "
-                "Check that the two belong together, and their headers."
-            )
+    warnings: list[str] = []
+    if len(volumes) == len(names):
+        faults += repeated_channels(dict(zip(names, volumes, strict=True)))
+        misplaced, warnings = _placement(labels, volumes, drawn_in_slicer=case.segments is not None)
+        faults += misplaced
     if faults:
         raise FaultsError(faults)
-    return LoadedCase(dict(zip(names, volumes, strict=True)), labels, values)
+    return LoadedCase(dict(zip(names, volumes, strict=True)), labels, values, warnings)
+
+
+def _placement(labels: Volume, volumes: list[Volume], drawn_in_slicer: bool) -> tuple[list[str], list[str]]:
+    """The faults and the warnings about where the files' headers put them."""
+    first, faults = volumes[0], []
+    warnings: list[str] = []
+    remedy = "Check that the two belong together, and their headers."
+    if (share := _share_inside(labels, first)) < _LEAST_INSIDE:
+        faults.append(
+            f"{labels.name} does not overlap {first.name}: {1 - share:.0%} of its labels lie outside. {remedy}"
+        )
+    elif (
+        not drawn_in_slicer
+        and labels.voxels.shape == first.voxels.shape
+        and not any(map(labels.shares_grid, volumes))
+    ):
+        # A label map of its image's shape was nearly always made on it, so the headers should agree.
+        corners = np.array(
+            [[*corner, 1] for corner in product(*((0, size - 1) for size in first.voxels.shape))]
+        )
+        moved = corners @ (np.linalg.inv(first.affine) @ labels.affine).T
+        apart = np.abs(moved[:, None] - corners).max(axis=-1)  # in voxels, from each corner to each
+        if apart.min(axis=1).max() > 0.5:
+            faults.append(
+                f"{labels.name} has the shape of {first.name}, but its header puts it elsewhere. {remedy}"
+            )
+        elif apart.diagonal().max() > 0.5:
+            warnings.append(
+                f"{labels.name} is flipped against {first.name}, and placed by its header. {remedy}"
+            )
+    for other in volumes[1:]:
+        if not other.shares_grid(first):
+            content = replace(first, voxels=first.voxels > first.voxels.min())
+            if (share := _share_inside(content, other)) < LEAST_OVERLAP:
+                faults.append(f"{other.name} covers only {share:.0%} of {first.name}. {remedy}")
+    return faults, warnings
 
 
 def _read_labels(case: Case) -> Volume:

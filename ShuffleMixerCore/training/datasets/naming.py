@@ -34,9 +34,22 @@ def pairing_key(stem: str) -> tuple[str, ...]:
 def make_channel(name: str) -> Channel:
     """CT and the usual MR sequences get their usual names, whatever the data calls them."""
     known = {channel.name: channel for channel in (CT, *MR_SEQUENCES)}
+    if name == UNNAMED.name:
+        return UNNAMED
     if found := channel_named(list(known.values()), name):
         return known[found]
     return Channel("_".join(words(name)) or UNNAMED.name, name)
+
+
+def make_channels(names: Sequence[str]) -> tuple[Channel, ...]:
+    """Names that come down to one channel, such as `ct_arterial` and `ct_venous`, stay as they are."""
+    channels = [make_channel(name) for name in names]
+    return tuple(
+        channel
+        if channels.count(channel) == 1
+        else Channel("_".join(words(name) + [str(index)] * (names.count(name) > 1)), name)
+        for index, (name, channel) in enumerate(zip(names, channels, strict=True))
+    )
 
 
 def make_label(value: int, name: str) -> Label:
@@ -70,13 +83,34 @@ def _name_keys(label: Label) -> set[tuple[str, ...]]:
     return set(map(name_key, (label.name, *label.aliases)))
 
 
+def same_name(first: Label, second: Label) -> bool:
+    return bool(_name_keys(first) & _name_keys(second))
+
+
 def same_label(label: Label, others: Sequence[Label]) -> Label | None:
-    """The one of `others` with this label's name or, failing that, the only one with its terminology."""
+    """The one of `others` with this label's name or, failing that, the only one with its code and side."""
+
+    def code_and_side(each: Label) -> object:
+        sides = set(name_key(each.name)) & set(_SIDES.values())
+        return each.terminology and (
+            each.terminology.identity(),
+            None if each.terminology.modifier else sides,
+        )
+
     named = [other for other in others if name_key(other.name) == name_key(label.name)]
-    named += [other for other in others if _name_keys(other) & _name_keys(label)]
-    code = label.terminology.identity() if label.terminology else None
-    coded = [other for other in others if other.terminology and other.terminology.identity() == code]
+    named += [other for other in others if same_name(other, label)]
+    coded = [other for other in others if label.terminology and code_and_side(other) == code_and_side(label)]
     return named[0] if named else coded[0] if len(coded) == 1 else None
+
+
+def match_labels(labels: Sequence[Label], others: Sequence[Label]) -> dict[int, Label]:
+    """Twins by the value of `labels`. Where several lead to one twin, only a name counts."""
+    twins = [same_label(label, others) for label in labels]
+    return {
+        label.value: twin
+        for label, twin in zip(labels, twins, strict=True)
+        if twin and (twins.count(twin) == 1 or same_name(label, twin))
+    }
 
 
 def with_partners(labels: Sequence[Label]) -> tuple[Label, ...]:

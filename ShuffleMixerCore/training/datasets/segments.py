@@ -13,7 +13,7 @@ from ShuffleMixerCore.models.card import Code, Label, Terminology
 from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset, StoredSegment
-from ShuffleMixerCore.training.datasets.naming import UNNAMED, name_key, same_label
+from ShuffleMixerCore.training.datasets.naming import UNNAMED, name_key, same_label, same_name
 from ShuffleMixerCore.training.datasets.paired import pair_files
 
 _TISSUE = ("85756007", "T-D0050")  # the code that Slicer gives every new segment, today and formerly
@@ -79,7 +79,7 @@ def with_segments(dataset: Dataset) -> Dataset:
             "Save all as .seg.nrrd, or name the numbers in a dataset.json."
         )
     labels = dataset.labels or _distinct(list(drawn.values()))
-    placed = {}
+    placed, warnings = {}, []
     for case, segments in drawn.items():
         stored = []
         for layer, label in segments:
@@ -90,9 +90,15 @@ def with_segments(dataset: Dataset) -> Dataset:
                 faults.append(f"In {case.label}, the segment '{label.name}' {cause}. Rename it in Slicer.")
             else:
                 stored.append(StoredSegment(layer, label.value, twin.value))
+                if not same_name(label, twin):
+                    warnings.append(
+                        f"'{label.name}' and '{twin.name}' have one terminology, and count as one label."
+                    )
         placed[case] = replace(case, segments=tuple(stored))
     cases = tuple(placed.get(case, case) for case in dataset.cases)
-    return replace(dataset, cases=cases, labels=labels, faults=tuple(faults))
+    return replace(
+        dataset, cases=cases, labels=labels, faults=tuple(faults), warnings=tuple(dict.fromkeys(warnings))
+    )
 
 
 def _distinct(files: list[list[_Drawn]]) -> tuple[Label, ...]:

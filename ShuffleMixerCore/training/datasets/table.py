@@ -7,8 +7,8 @@ from pathlib import Path
 from ShuffleMixerCore.imaging.reading import volume_stem
 from ShuffleMixerCore.models.channels import words
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Case, Dataset, listed_path
-from ShuffleMixerCore.training.datasets.naming import UNNAMED, case_names, make_channel
+from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Case, Dataset, Split, listed_path
+from ShuffleMixerCore.training.datasets.naming import case_names, make_channels
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 _ROLES = {
@@ -22,50 +22,60 @@ _REMEDY = (
     "Its header needs a column image (or one per channel) and a column label; case and split are optional."
 )
 
+_SPLITS: dict[str, Split] = SPLIT_WORDS | {"test": "test", "testing": "test"}
+
 Row = tuple[int, list[str]]  # the line's number and its cells
 
 
 def read_table(path: Path) -> Dataset:
     header, rows = _read_rows(path)
-    roles = [_role(title) for title in header]
-    for role in ("label", "split"):
-        if roles.count(role) > 1:
-            raise InputError(f"{path} has more than one {role} column. Keep one.")
-    filed = [n for n in range(len(header)) if any(volume_stem(Path(cells[n])) for _, cells in rows)]
-    image_columns = [n for n in filed if roles[n] not in ("label", "case", "split")]
-    channels = tuple(UNNAMED if roles[n] == "image" else make_channel(header[n]) for n in image_columns)
-    if not channels or len({channel.name for channel in channels}) < len(channels):
-        cause = "two columns for one channel" if channels else "no column of volume files under its header"
-        raise InputError(f"{path} has {cause}. {_REMEDY}")
+    roles, image_columns = _columns(path, header, rows)
+    channels = make_channels(["image" if roles[n] == "image" else header[n] for n in image_columns])
     entries, faults = [], []
     for line, cells in rows:
         named = {role: cells[roles.index(role)] for role in _ROLES if role in roles}
-        files, split = (
-            [cells[n] for n in (*image_columns, roles.index("label"))],
-            named.get("split", "").casefold(),
-        )
-        if split in ("test", "testing"):
-            continue
+        files = [cells[n] for n in (*image_columns, roles.index("label"))]
+        split = _SPLITS.get(named.get("split", "").casefold())
         if any(cells[len(header) :]):
             faults.append(
                 f"Line {line} of {path} has more cells than the header. Put paths with commas in quotes."
             )
-        elif not all(files):
-            faults.append(f"Line {line} of {path} lacks an image or a label. Fill it in, or delete the line.")
-        elif split and split not in SPLIT_WORDS:
+        elif named.get("split") and not split:
             faults.append(
-                f"Line {line} of {path} has the split '{split}'. Write training, validation or test."
+                f"Line {line} of {path} has the split '{named['split']}'. Write training, validation or test."
             )
-        else:
-            entries.append(
-                (named.get("case"), [listed_path(path, file) for file in files], SPLIT_WORDS.get(split))
-            )
+        elif all(files):
+            entries.append((named.get("case"), [listed_path(path, file) for file in files], split))
+        elif split != "test":
+            faults.append(f"Line {line} of {path} lacks an image or a label. Fill it in, or delete the line.")
     names = case_names([files[0] for _, files, _ in entries])
     cases = tuple(
         Case(" ".join((given or name).split()), tuple(files[:-1]), files[-1], split)
         for name, (given, files, split) in zip(names, entries, strict=True)
     )
     return Dataset(path, channels, cases, faults=tuple(faults))
+
+
+def _columns(path: Path, header: list[str], rows: list[Row]) -> tuple[list[str | None], list[int]]:
+    """Each column's role, and which columns hold the images."""
+    roles = [_role(title) for title in header]
+    columns = [[cells[n] for _, cells in rows if cells[n]] for n in range(len(header))]
+    if "split" not in roles:
+        for n, cells in enumerate(columns):
+            if cells and all(cell.casefold() in _SPLITS for cell in cells):
+                roles[n] = "split"
+    filed = [n for n, cells in enumerate(columns) if any(volume_stem(Path(cell)) for cell in cells)]
+    for n in filed:
+        if set(words(header[n])) & set(_ROLES["label"]):  # a second rater's mask must not become an input
+            roles[n] = "label"
+    for role in ("label", "split"):
+        if roles.count(role) > 1:
+            titles = ", ".join(title for title, own in zip(header, roles, strict=True) if own == role)
+            raise InputError(f"{path} has more than one {role} column ({titles}). Keep one.")
+    images = [n for n in filed if roles[n] in (None, "image")]
+    if not images:
+        raise InputError(f"{path} has no column of volume files under its header. {_REMEDY}")
+    return roles, images
 
 
 def _role(title: str) -> str | None:

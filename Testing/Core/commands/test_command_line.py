@@ -39,6 +39,10 @@ def bad_files(tmp_path, scan_file, monkeypatch):
     save(replace(scan, voxels=np.where(scan.voxels > 200, np.nan, scan.voxels)), tmp_path / "nan.nii")
     save(replace(scan, voxels=scan.voxels + 1024), tmp_path / "mr.nii")
     save(replace(scan, affine=scan.affine * (1000, 1000, 1000, 1)), tmp_path / "microns.nii")
+    save(
+        replace(scan, voxels=np.where(scan.voxels < -500, -2000, scan.voxels + 1024)), tmp_path / "stored.nii"
+    )
+    save(replace(scan, voxels=scan.voxels / 300), tmp_path / "scaled.nii")
     (tmp_path / "notes.txt").write_text("hello")
     (tmp_path / "empty.nii.gz").mkdir()
     return sorted(tmp_path.rglob("*"))
@@ -61,7 +65,10 @@ def bad_files(tmp_path, scan_file, monkeypatch):
         ("notes.txt", "notes.txt is not a volume"),
         ("empty.nii.gz", "empty.nii.gz holds no"),
         ("nan.nii", "nan.nii has voxels that are NaN"),
-        ("mr.nii", "mr.nii has no negative values"),
+        ("mr.nii", "mr.nii shows no air or fat"),
+        ("stored.nii", "stored.nii shows no air or fat"),
+        ("scaled.nii", "scaled.nii shows no air or fat"),
+        ("scan.nii.gz --model hippocampus", "scan.nii.gz looks like a CT"),
         ("microns.nii", "microns.nii measures"),
         ("scan.nii.gz mr.nii", "2 were given"),
         ("scan.nii.gz --model brain-tumor", "Found no t1, t1ce, t2, flair in scan.nii.gz"),
@@ -88,7 +95,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, ball_model, bad_files, 
 def test_force_turns_a_refusal_into_a_warning(cli, ball_model, tmp_path):
     result = cli("segment", "mr.nii", "--model", ball_model, "--output", "mask.nii.gz", "--force")
     assert (result.code, (tmp_path / "mask.nii.gz").exists()) == (0, True)
-    assert "Warning: mr.nii has no negative values" in result.err
+    assert "Warning: mr.nii shows no air or fat" in result.err
 
 
 def test_an_empty_result_is_written_with_a_warning(cli, ball_model, tmp_path):
@@ -116,7 +123,8 @@ def test_a_name_that_the_terminal_cannot_show_does_no_harm(root, ball_model, sca
 
 
 def test_a_model_that_only_knows_crops_refuses_a_whole_head(cli, tmp_path):
-    head = save(phantom(spacing=(8.0, 8.0, 8.0))[0], tmp_path / "head.nii")
+    scan, _ = phantom(spacing=(8.0, 8.0, 8.0))
+    head = save(replace(scan, voxels=scan.voxels + 1000), tmp_path / "head.nii")
     result = cli("segment", head, "--model", "hippocampus", "--output", tmp_path / "mask.nii.gz")
     assert result.code == 2
     assert "208 mm long" in result.err

@@ -43,7 +43,8 @@ def test_the_decathlons_4d_tumor_files_bind_to_the_built_in_model_by_name(tmp_pa
 
 def test_nnunet_raw_data_gives_channels_regions_and_its_first_fold(tmp_path):
     for name in ("a_1", "b_2"):
-        for path in (f"imagesTr/{name}_0000", f"imagesTr/{name}_0001", f"labelsTr/{name}"):
+        save(SCAN, tmp_path / f"imagesTr/{name}_0000.nrrd")
+        for path in (f"imagesTr/{name}_0001", f"labelsTr/{name}"):
             save(TRUTH, tmp_path / f"{path}.nrrd")
     labels = {"background": 0, "organ": [1, 4], "tumor": 4}
     save_json(
@@ -108,6 +109,7 @@ def test_a_table_reads_the_same_however_a_spreadsheet_saved_it(tmp_path, text):
     [
         ("image,label\nä.nii,b.nii".encode("cp1252"), "CSV UTF-8"),
         ("image,label\na.nii,b.nii".encode("utf-16"), "CSV UTF-8"),
+        (b"image,label,label_rater2\na.nii,b.nii,c.nii", "more than one label column"),
         (b"a.nii,b.nii", "no label column"),
         (b"image,label\na.nii,", "Line 2 .* lacks"),
         (b"image,label,split\na.nii,b.nii,fold1", "Line 2 .* 'fold1'"),

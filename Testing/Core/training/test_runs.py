@@ -206,7 +206,7 @@ def test_evaluate_leaves_out_training_cases_and_labels_that_the_data_lacks(cli, 
     assert "no labels for bright ball" in result.err
 
 
-def test_resuming_with_the_same_command_warns_of_nothing(cli, ball_data, tmp_path):
+def test_repeating_a_finished_runs_command_keeps_the_users_edits(cli, ball_data, tmp_path):
     recipe = save_json({"model": {"network": {"preset": "small"}, "window": 16}}, tmp_path / "recipe.json")
     command = [
         "train",
@@ -221,5 +221,7 @@ def test_resuming_with_the_same_command_warns_of_nothing(cli, ball_data, tmp_pat
         "--resume",
     ]
     assert cli(*command).code == 0
+    card = tmp_path / "run" / "model.json"
+    save_json(json.loads(card.read_text()) | {"title": "Mine"}, card)
     again = cli(*command)
-    assert (again.code, "differs" in again.err) == (0, False)
+    assert (again.code, "differs" in again.err, read_card(card.parent).title) == (0, False, "Mine")
