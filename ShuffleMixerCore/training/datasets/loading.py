@@ -91,7 +91,8 @@ def _placement(labels: Volume, volumes: list[Volume], drawn_in_slicer: bool) -> 
     remedy = "Check that the two belong together, and their headers."
     if (share := _share_inside(labels, first)) < _LEAST_INSIDE:
         faults.append(
-            f"{labels.name} does not overlap {first.name}: {1 - share:.0%} of its labels lie outside. {remedy}"
+            f"{labels.name} does not overlap {first.name}: {1 - share:.0%} of its labels lie outside. "
+            + remedy
         )
     elif (
         not drawn_in_slicer
