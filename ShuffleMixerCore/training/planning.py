@@ -24,7 +24,7 @@ from ShuffleMixerCore.training.settings import Augmentation, Optimization, Plan
 from ShuffleMixerCore.training.survey import CaseFacts
 
 _SOFT_TISSUE_HU = (-125.0, 275.0)
-_SURELY_HU = -500  # only a CT has voxels this dark
+_FAT_HU = -100  # a CT reaches this low, even when it is clipped to soft tissue
 _WINDOWS_PER_CASE = 8  # a case is coarsened until it holds this many windows, so that they see enough of it
 _LARGEST_ANISOTROPY = 2
 _CPU_BATCH_VOXELS = 4 * 32**3
@@ -35,7 +35,8 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
     """`facts` are those of the training cases alone."""
     preset, largest_window, batch_voxels = _capacity(device)
     channels = dataset.channels
-    if channels == (UNNAMED,) and np.median([case.darkest for case in facts]) < _SURELY_HU:
+    mostly_ct = np.mean([case.hounsfield and case.darkest <= _FAT_HU for case in facts]) >= 0.5
+    if channels == (UNNAMED,) and mostly_ct:
         channels = (replace(CT, aliases=(UNNAMED.name,)),)
     is_ct = [channel.name for channel in channels] == [CT.name]
     extent = np.median([case.extent for case in facts], axis=0)

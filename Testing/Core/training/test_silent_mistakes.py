@@ -95,6 +95,12 @@ def test_a_shared_code_joins_neither_lesions_to_their_organ_nor_left_to_right(tm
     }
 
 
+@pytest.mark.parametrize(("darkest", "modality"), [(-1000, "CT"), (-125, "CT"), (-3, "other")])
+def test_an_unnamed_channel_is_planned_as_ct_even_when_clipped(tmp_path, darkest, modality):
+    scan = replace(SCAN, voxels=SCAN.voxels.clip(darkest))
+    assert planned(paired(tmp_path, [scan], [TRUTH])).modality == modality
+
+
 def test_fine_tuning_widens_the_ct_window_to_what_is_labeled(tmp_path):
     lungs = replace(SCAN, voxels=np.where(TRUTH.voxels, -800, SCAN.voxels).astype(np.int16))
     assert planned(paired(tmp_path, [lungs], [TRUTH]), start_from="abdomen").normalization.low == -800
