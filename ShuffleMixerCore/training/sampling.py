@@ -37,10 +37,14 @@ class Sampler:
         return torch.stack(images), torch.stack(classes)
 
     def batches_from(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
-        """The batches of all later steps, cut by threads while the network is busy."""
-        steps, threads = count(first_step), _GPU_LOADERS if self.place.type == "cuda" else 1
-        with ThreadPoolExecutor(threads) as loaders:
-            queue = deque(loaders.submit(self.batch, next(steps)) for _ in range(threads))
+        """The batches of all later steps. For a GPU, threads cut them while the network is busy."""
+        steps = count(first_step)
+        if self.place.type == "cpu":
+            # A second thread brings its own OpenMP team. With more threads than cores, OpenMP sleeps
+            # between all operations, and a step takes twice as long.
+            yield from map(self.batch, steps)
+        with ThreadPoolExecutor(_GPU_LOADERS) as loaders:
+            queue = deque(loaders.submit(self.batch, next(steps)) for _ in range(_GPU_LOADERS))
             for step in steps:
                 batch = queue.popleft().result()
                 queue.append(loaders.submit(self.batch, step))
