@@ -5,20 +5,26 @@ import importlib
 import io
 import math
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ShuffleMixerCore import __version__
 from ShuffleMixerCore.models.card import RESEARCH_ONLY
+from ShuffleMixerCore.models.library import GROWTH_MODEL
 from ShuffleMixerCore.runtime.errors import InputError, RunError
 
 _MODEL_HELP = "a built-in model's name (see the command models) or a model folder"
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # or -12,5,30 would be taken for an option
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
 
@@ -34,6 +40,16 @@ def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _point(text: str) -> tuple[float, ...]:
+    try:
+        point = tuple(map(float, text.split(",")))
+    except ValueError:
+        point = ()
+    if len(point) != 3 or not all(map(math.isfinite, point)):
+        raise argparse.ArgumentTypeError(f"{text} is not three numbers such as -12.5,30,8")
+    return point
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,6 +76,15 @@ def _parser() -> argparse.ArgumentParser:
     segment.add_argument(
         "--force", action="store_true", help="segment even a scan that does not suit the model"
     )
+
+    growth = command("predict-growth", "Preview where a brain hematoma may spread, if it expands.")
+    growth.add_argument("ct", metavar="CT", type=_path, help="a head CT: a volume file or a DICOM folder")
+    baseline = growth.add_mutually_exclusive_group(required=True)
+    baseline.add_argument("--mask", type=_path, help="the hematoma, as a label map or a .seg.nrrd file")
+    baseline.add_argument("--seed-point", type=_point, metavar="R,A,S", help="a point in the bleed, in mm")
+    growth.add_argument("--model", default=GROWTH_MODEL, help=f"{_MODEL_HELP} (default: {GROWTH_MODEL})")
+    growth.add_argument("--output", required=True, type=_path, help="a folder for the results")
+    growth.add_argument("--series", help="the series to take, where a DICOM folder holds several")
 
     # Slicer and Qt take many option names for themselves: Docs/training.md lists them.
     train = command("train", "Train a model on labeled cases.")
@@ -95,7 +120,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
-        importlib.import_module(f"ShuffleMixerCore.commands.{options.command}").run(options)
+        module = options.command.replace("-", "_")
+        importlib.import_module(f"ShuffleMixerCore.commands.{module}").run(options)
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ShuffleMixerCore.commands import growth_jobs
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import CARD_FILE
 from ShuffleMixerCore.models.library import find_model
@@ -28,6 +29,9 @@ class Jobs:
             return {"device": choose_device(request.get("device", "auto")).describe()}
         if request["type"] == "segment":
             return self._segment(request, progress)
+        if request["type"] in growth_jobs.REQUESTS:
+            volumes = {name: _read_raw(entry) for name, entry in request["inputs"].items()}
+            return growth_jobs.run(request, volumes, self._load, progress)
         raise InputError(f"The worker knows no request '{request['type']}'. Restart Slicer after an update.")
 
     def free_gpu(self) -> None:

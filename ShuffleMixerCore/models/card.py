@@ -11,7 +11,11 @@ CARD_FILE = "model.json"
 FORMAT_VERSION = 1
 LARGEST_LABEL = 65535
 RESEARCH_ONLY = "Research use only. Not a medical device: review every result."
+SIMULATED = "trained on simulated growth, not a prognosis"
 RESTORE_REMEDY = "Restore the model folder from its source, or train it again."
+
+
+Task = Literal["segmentation", "growth"]
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,18 @@ class Network:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """`dilation_mm` is the even growth that fits the training pairs best, which the model must beat."""
+
+    simulated: bool
+    dilation_mm: float
+
+    def caveat(self) -> str:
+        """Stands wherever a result of the model appears."""
+        return SIMULATED if self.simulated else "a research preview, not a prognosis"
+
+
+@dataclass(frozen=True)
 class Provenance:
     trained_on: str = ""
     labeled_by: str = ""
@@ -140,12 +156,13 @@ class Provenance:
 class ModelCard:
     """Output 0 of the network is the background and output n is `labels[n - 1]`.
 
+    A model of the task `growth` has the entry `growth`, and its outputs are a velocity along R, A and S.
     `spacing_mm` runs along R, A and S. `window` is the edge of the network's input cube in voxels.
     A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
     """
 
     format_version: int = FORMAT_VERSION
-    task: Literal["segmentation"] = "segmentation"
+    task: Task = "segmentation"
     name: str
     title: str
     modality: str
@@ -157,6 +174,7 @@ class ModelCard:
     labels: tuple[Label, ...]
     regions: tuple[Region, ...] = ()
     largest_extent_mm: float | None = None
+    growth: Growth | None = None
     provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:
@@ -171,9 +189,20 @@ class ModelCard:
                 raise ValueError(f"the {what} must be present and differ from each other")
         if min(*self.spacing_mm, self.window) <= 0:
             raise ValueError("'spacing_mm' and 'window' must be positive")
+        if (self.task == "growth") != (self.growth is not None):
+            raise ValueError("'growth' belongs to the task growth, and to no other")
         partners = {label.partner for label in self.labels if label.partner is not None}
         if unknown := partners.union(*(region.values for region in self.regions)) - set(values):
             raise ValueError(f"a region or a partner names the value {min(unknown)}, which no label has")
+
+    def require(self, task: Task) -> None:
+        if self.task != task:
+            does, instead = (
+                ("previews hematoma growth", "predict-growth or the tab Hematoma growth")
+                if self.growth
+                else ("segments scans", "segment or the tab Segment")
+            )
+            raise InputError(f"The model {self.name} {does}. Use it with {instead}, or choose another model.")
 
     def targets(self) -> tuple[Region, ...]:
         """What the model is scored on: its regions if it has any, else each label."""

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from ShuffleMixerCore.models.card import CARD_FILE
+from ShuffleMixerCore.models.card import CARD_FILE, Task, read_card
 from ShuffleMixerCore.runtime.errors import InputError
 
 CATALOG = Path(__file__).parent / "catalog"
+GROWTH_MODEL = "hematoma-growth-simulated"
 
 
-def builtin_names() -> list[str]:
-    return sorted(card.parent.name for card in CATALOG.glob(f"*/{CARD_FILE}"))
+def builtin_names(task: Task | None = None) -> list[str]:
+    names = sorted(card.parent.name for card in CATALOG.glob(f"*/{CARD_FILE}"))
+    return [name for name in names if task is None or read_card(CATALOG / name).task == task]
 
 
 def find_model(model: str | Path) -> Path:

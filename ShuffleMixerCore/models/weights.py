@@ -23,7 +23,7 @@ class Model:
 
 
 def new_network(card: ModelCard) -> nn.Module:
-    inputs, outputs = len(card.channels), len(card.labels) + 1
+    inputs, outputs = len(card.channels), 3 if card.growth else len(card.labels) + 1
     return build_network(card.network.architecture, card.network.sizes, inputs, outputs, card.window)
 
 

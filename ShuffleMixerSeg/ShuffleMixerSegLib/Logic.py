@@ -12,6 +12,7 @@ from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
 from . import Packages
+from .GrowthLogic import GrowthLogic
 from .Job import removeAbandonedScans
 from .Scans import problemWithVolumes
 from .SegmentJob import SegmentJob, SegmentResult
@@ -24,10 +25,11 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
         self._worker = Worker()
+        self.growth = GrowthLogic(self._worker)
         removeAbandonedScans()
 
     def modelNames(self) -> list[str]:
-        return builtin_names()
+        return builtin_names("segmentation")
 
     def modelCard(self, model: str | Path) -> ModelCard:
         """The channels, labels and provenance of a built-in model or a model folder."""

@@ -1,0 +1,3 @@
+class GrowthLogic:
+    def __init__(self, worker):
+        self._worker = worker
