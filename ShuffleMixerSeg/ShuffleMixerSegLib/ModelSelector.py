@@ -1,4 +1,4 @@
-"""The list of models: the built-in ones, and the folders that the user added."""
+"""The list of a task's models: the built-in ones, and the folders that the user added."""
 
 import html
 import json
@@ -8,12 +8,14 @@ from typing import Any
 import qt
 import slicer
 
-from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.card import Task
+from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Logic import ShuffleMixerSegLogic
 
-_FOLDERS_KEY = "ShuffleMixer/ModelFolders1"  # a JSON list; another form would take another number
+# Each holds a JSON list; another form would take another number.
+_FOLDERS_KEYS = {"segmentation": "ShuffleMixer/ModelFolders1", "growth": "ShuffleMixer/GrowthModelFolders1"}
 
 
 class ModelSelector:
@@ -25,11 +27,13 @@ class ModelSelector:
         logic: ShuffleMixerSegLogic,
         onChosen: Callable[[str], None],
         onError: Callable[[str], None],
+        task: Task = "segmentation",
     ) -> None:
         self._box, self._removeButton = ui.modelSelector, ui.removeModelButton
-        self._logic, self._onChosen, self._onError = logic, onChosen, onError
-        for model in [*logic.modelNames(), *_addedFolders()]:
-            self._list(model)
+        self._logic, self._onChosen, self._onError, self._task = logic, onChosen, onError, task
+        for model in [*builtin_names(), *self._addedFolders()]:
+            if not self._isForAnotherTask(model):
+                self._list(model)
         self._box.connect("currentIndexChanged(int)", lambda: onChosen(self._box.currentData))
         ui.addModelButton.connect("clicked()", self._onAdd)
         self._removeButton.connect("clicked()", self._onRemove)
@@ -44,14 +48,20 @@ class ModelSelector:
             self._list(model)
         self._box.currentIndex = self._box.findData(model)
         self._box.blockSignals(wasBlocked)
-        isFolder = model not in self._logic.modelNames()
+        isFolder = bool(model) and model not in builtin_names()
         self._box.toolTip = f"<qt>{html.escape(model)}</qt>" if isFolder else ""
         self._removeButton.enabled = isFolder
+
+    def _isForAnotherTask(self, model: str) -> bool:
+        try:
+            return self._logic.modelCard(model).task != self._task
+        except InputError:
+            return False  # it stays in the list, where choosing it tells what is wrong
 
     def _list(self, model: str) -> None:
         try:
             title = self._logic.modelCard(model).title
-            title += "" if model in self._logic.modelNames() else " (added)"
+            title += "" if model in builtin_names() else " (added)"
         except InputError:
             title = f"{model} (unavailable)"
         self._box.addItem(title, model)
@@ -62,24 +72,22 @@ class ModelSelector:
             return
         try:
             folder = str(find_model(chosen))
-            self._logic.modelCard(folder)
+            self._logic.modelCard(folder).require(self._task)
         except InputError as error:
             self._onError(str(error))
             return
-        _storeFolders([*(other for other in _addedFolders() if other != folder), folder])
+        self._storeFolders([*(other for other in self._addedFolders() if other != folder), folder])
         self._onChosen(folder)
 
     def _onRemove(self) -> None:
         """From the list only: the folder stays on the disk."""
         folder = self._box.currentData
-        _storeFolders([other for other in _addedFolders() if other != folder])
+        self._storeFolders([other for other in self._addedFolders() if other != folder])
         self._onChosen(self.first())
         self._box.removeItem(self._box.findData(folder))
 
+    def _addedFolders(self) -> list[str]:
+        return json.loads(slicer.app.userSettings().value(_FOLDERS_KEYS[self._task], "[]"))
 
-def _addedFolders() -> list[str]:
-    return json.loads(slicer.app.userSettings().value(_FOLDERS_KEY, "[]"))
-
-
-def _storeFolders(folders: list[str]) -> None:
-    slicer.app.userSettings().setValue(_FOLDERS_KEY, json.dumps(folders))
+    def _storeFolders(self, folders: list[str]) -> None:
+        slicer.app.userSettings().setValue(_FOLDERS_KEYS[self._task], json.dumps(folders))

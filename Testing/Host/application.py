@@ -28,10 +28,13 @@ _LOGICS = {
     "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
     "SubjectHierarchy": slicer.vtkSlicerSubjectHierarchyModuleLogic,
     "Transforms": slicer.vtkSlicerTransformLogic,
+    "Sequences": slicer.vtkSlicerSequencesLogic,
+    "Markups": slicer.vtkSlicerMarkupsLogic,
 }
 
 
 class qSlicerApplication(QtWidgets.QApplication):
+    startupCompleted = QtCore.Signal()
     temporaryPath = QtCore.Property(str, lambda application: application._folder.name)
 
     def __init__(self):
