@@ -118,10 +118,14 @@ class Network:
 
 @dataclass(frozen=True)
 class Growth:
-    """`dilation_mm` is the even growth that fits the training pairs best, which the model must beat."""
+    """`dilation_mm` is the even growth that fits the training pairs best, which the model must beat.
+
+    `baseline_ml` spans the sizes of the hematomas in training.
+    """
 
     simulated: bool
     dilation_mm: float
+    baseline_ml: tuple[float, float] | None = None
 
     def caveat(self) -> str:
         """Stands wherever a result of the model appears."""
