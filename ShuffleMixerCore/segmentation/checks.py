@@ -7,6 +7,11 @@ import numpy as np
 
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.runtime.errors import InputError
+
+
+class UnsuitableError(InputError):
+    """A refusal that `force` overrules."""
 
 
 def _share_between(volume: Volume, low: float, high: float) -> float:

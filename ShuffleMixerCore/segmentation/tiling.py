@@ -35,3 +35,27 @@ def spans(size: int, window: int, overlap: float) -> list[Span]:
 def tiles(shape: Sequence[int], window: int, overlap: float) -> list[tuple[Span, ...]]:
     """The windows form a grid, so the products of their spans' weights sum to 1 as well."""
     return list(product(*(spans(max(size, window), window, overlap) for size in shape)))
+
+
+def tiles_for(
+    box: Sequence[slice], shape: Sequence[int], window: int, overlap: float
+) -> list[tuple[Span, ...]]:
+    """Of `tiles`, all that touch `box`, and as few others as cover the rest.
+
+    The weights sum to 1 only inside `box`.
+    """
+    covers = [_cover(spans(max(size, window), window, overlap)) for size in shape]
+    return [
+        tile
+        for tile in tiles(shape, window, overlap)
+        if all(a.place.start < b.stop and b.start < a.place.stop for a, b in zip(tile, box, strict=True))
+        or all(span.place.start in cover for span, cover in zip(tile, covers, strict=True))
+    ]
+
+
+def _cover(row: Sequence[Span]) -> set[int]:
+    """The starts of the fewest spans that leave no gap."""
+    chosen = [row[0].place]
+    while chosen[-1] != row[-1].place:
+        chosen.append([span.place for span in row if span.place.start <= chosen[-1].stop][-1])
+    return {place.start for place in chosen}

@@ -1,0 +1,57 @@
+"""How much the network doubts each voxel's label, and where it doubts most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from ShuffleMixerCore.imaging.resampling import apply_weights, axis_weights, resize, slabs, support
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+
+_AREA_SIGMA = 2.0  # in the model's voxels: the thin line of doubt along every boundary fades at this scale
+
+
+def rate_labels(
+    scores: np.ndarray, values: Sequence[int], labels: np.ndarray, progress: Progress = SILENT
+) -> np.ndarray:
+    """uint8 on the grid of `labels`: 0 where a voxel's label has the score 1, up to 100 at a half or less.
+
+    `scores` and `values` are as for `restore_labels`. One score of one slab exists at a time.
+    """
+    rated = np.empty(labels.shape, np.uint8, order="F")
+    along_i, along_j, along_k = map(axis_weights, scores.shape[1:], labels.shape)
+    for slab in slabs(scores.shape[1:], labels.shape, progress):
+        given, weights = labels[:, :, slab], (along_i, along_j, along_k[slab])
+        own = _interpolated(scores[0], weights)
+        boxes = ndimage.find_objects(given.T, max(values))
+        for value, score in zip(values, scores[1:], strict=True):
+            if found := boxes[value - 1]:
+                box = found[::-1]
+                fine = _interpolated(score, [w[part] for w, part in zip(weights, box, strict=True)])
+                np.copyto(own[box], fine, where=given[box] == value)
+        rated[:, :, slab] = np.rint(200 * (1 - own)).clip(0, 100)
+    return rated
+
+
+def _interpolated(score: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
+    needed = [support(w.any(axis=0)) for w in weights]
+    return apply_weights(score[*needed], [w[:, part] for w, part in zip(weights, needed, strict=True)])
+
+
+def least_certain_place(uncertainty: Volume, model_shape: Sequence[int]) -> tuple[float, float, float] | None:
+    """RAS in mm of a doubted voxel amid the largest doubt. `model_shape` is the scores' grid, [i, j, k]."""
+    voxels = uncertainty.voxels
+    areas = ndimage.gaussian_filter(resize(voxels, model_shape), _AREA_SIGMA, mode="constant")
+    if not areas.any():
+        return None
+    scale = np.divide(voxels.shape, model_shape)
+    center = (np.add(np.unravel_index(areas.argmax(), areas.shape), 0.5)) * scale - 0.5
+    # The middle of a doubtful ring is itself certain, so take the nearest voxel that is not.
+    reach = 4 * _AREA_SIGMA * scale + 1
+    start = np.maximum(center - reach, 0).astype(int)
+    near = voxels[*map(slice, start, np.ceil(center + reach).astype(int) + 1)]
+    doubted = np.argwhere(near >= 0.8 * near.max()) + start
+    voxel = doubted[np.linalg.norm((doubted - center) / scale, axis=1).argmin()]
+    right, anterior, superior = uncertainty.affine[:3] @ (*voxel, 1)
+    return float(right), float(anterior), float(superior)
