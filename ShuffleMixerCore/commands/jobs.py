@@ -16,6 +16,7 @@ from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import explained_write_errors
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.pipeline import segment
 
 
@@ -29,10 +30,16 @@ class Jobs:
             return {"device": choose_device(request.get("device", "auto")).describe()}
         if request["type"] == "segment":
             return self._segment(request, progress)
+        if request["type"] == "batch":
+            return self._batch(request, progress)
         if request["type"] in growth_jobs.REQUESTS:
             volumes = {name: _read_raw(entry) for name, entry in request["inputs"].items()}
             return growth_jobs.run(request, volumes, self._load, progress)
         raise InputError(f"The worker knows no request '{request['type']}'. Restart Slicer after an update.")
+
+    @staticmethod
+    def can_force(error: Exception) -> bool:
+        return isinstance(error, UnsuitableError)
 
     def free_gpu(self) -> None:
         if self._model:
@@ -43,16 +50,47 @@ class Jobs:
         started, before = time.monotonic(), self._model
         progress.part(0, 0, "Loading the model").update(0)
         model, device = self._load(find_model(request["model"])), choose_device(request.get("device", "auto"))
+        model.card.require("segmentation")
         volumes = {channel: _read_raw(entry) for channel, entry in request["inputs"].items()}
-        result = segment(volumes, model, device, progress)
-        with explained_write_errors(Path(request["output"])):
-            np.save(request["output"], result.labels.voxels.T)
+        region, uncertainty_file = request.get("region"), request.get("uncertainty")
+        result = segment(
+            volumes,
+            model,
+            device,
+            progress,
+            request.get("quality", "standard"),
+            request.get("force", False),
+            region=None if region is None else np.array(region, float),
+            uncertainty=uncertainty_file is not None,
+        )
+        _write_raw(result.labels, request["output"])
+        if result.uncertainty is not None:
+            _write_raw(result.uncertainty, request["uncertainty"])
+        place = result.least_certain
         return {
             "device": result.device.describe(),
             "volumes_ml": result.volumes_ml,
             "seconds": time.monotonic() - started,
             "model_loaded": model is not before,
+            "least_certain": None if place is None else [float(mm) for mm in place],
         }
+
+    def _batch(self, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+        from ShuffleMixerCore.commands.batch import run_batch  # only a batch needs the file readers
+
+        self.free_gpu()  # the batch loads its own model
+        summary = run_batch(
+            Path(request["folder"]),
+            find_model(request["model"]),
+            Path(request["output"]),
+            request["device"],
+            progress,
+            quality=request["quality"],
+            force=request["force"],
+            ending=request["ending"],
+        )
+        counts = {name: getattr(summary, name) for name in ("done", "skipped", "failed", "warned")}
+        return {**counts, "table": str(summary.table)}
 
     def _load(self, folder: Path) -> Model:
         """A model that was trained again in the same folder is a new one."""
@@ -61,6 +99,11 @@ class Jobs:
         if self._model is None or files != self._model_files:
             self._model, self._model_files = load_model(folder), files
         return self._model
+
+
+def _write_raw(volume: Volume, path: str) -> None:
+    with explained_write_errors(Path(path)):
+        np.save(path, volume.voxels.T)
 
 
 def _read_raw(entry: dict[str, Any]) -> Volume:

@@ -84,6 +84,10 @@ class Worker:
             on_update, lambda message: self._send(number, {"type": "warning", "message": message})
         )
         try:
+            if request["type"] == "doctor":  # before the jobs' imports, which may be what is missing
+                from ShuffleMixerCore.commands.doctor import report
+
+                return {"type": "result", "report": report()}
             if self._jobs is None:
                 on_update(0, "Starting PyTorch")
                 from ShuffleMixerCore.commands.jobs import Jobs
@@ -93,6 +97,8 @@ class Worker:
         except CancelledError:
             return {"type": "cancelled"}
         except (InputError, RunError) as error:
+            if self._jobs is not None and self._jobs.can_force(error):
+                return {"type": "error", "message": str(error), "can_force": True}
             message = str(error)
         except ImportError as error:
             message = (

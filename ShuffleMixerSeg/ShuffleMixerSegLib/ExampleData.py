@@ -7,7 +7,9 @@ from pathlib import Path
 import slicer
 
 _FILE = "slicerio/data/CTChest4.nrrd"
-_ADDRESS = f"https://raw.githubusercontent.com/lassoan/slicerio/d32d3c6123b375fd616b6f10c8e880aee5fe9595/{_FILE}"
+_ADDRESS = (
+    f"https://raw.githubusercontent.com/lassoan/slicerio/d32d3c6123b375fd616b6f10c8e880aee5fe9595/{_FILE}"
+)
 _CHECKSUM = "SHA256:439ee098e50ee8e3254bd80ed8bcf7f8d006da4cab35be7a65b61ccb30dd6a3d"
 _THUMBNAIL = Path(__file__).resolve().parents[1] / "Resources" / "Icons" / "ShuffleMixerSeg.png"
 

@@ -1,4 +1,4 @@
-"""One request to the worker, from the scans' export to the result in the scene."""
+"""Work for the worker, from the scans' export to the result in the scene."""
 
 import abc
 import contextlib
@@ -18,7 +18,7 @@ import slicer
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Observers import Observers
-from .Scans import scanOf
+from .Scans import Scan, scanOf
 from .Worker import FINAL_EVENTS, Event, Worker
 
 _SCRATCH_PREFIX = "ShuffleMixer-scans-"
@@ -36,7 +36,10 @@ class Job(abc.ABC):
     """Changes the scene only when it succeeds, and only if its volumes are still what the model saw.
 
     `volumes` maps channel names to volume nodes; the first one's grid is the result's.
+    A job without volumes has nothing to do with the scene, and outlasts it.
     """
+
+    afterCancel = "No segments were changed."
 
     def __init__(self, worker: Worker, volumes: dict[str, Any]) -> None:
         self.state = JobState.RUNNING
@@ -45,10 +48,12 @@ class Job(abc.ABC):
         self.secondsLeft: float | None = None
         self.warnings: list[str] = []
         self.message = ""  # why the job failed or was cancelled
+        self.canForce = False  # it failed with a refusal that `force` overrules
         self.onChange: Callable[[], None] = lambda: None
         self._worker = worker
         self._volumes = volumes
-        self._reference = next(iter(volumes.values()))
+        self._reference: Any = next(iter(volumes.values()), None)
+        self._requestId: int | None = None  # while an answer is due
         self._observers = Observers()
         self._checksums: dict[str, int] = {}
 
@@ -58,27 +63,24 @@ class Job(abc.ABC):
 
     @abc.abstractmethod
     def _apply(self, result: Event, folder: Path) -> None:
-        """Put the worker's result into the scene, or raise InputError and leave the scene alone."""
+        """Put the worker's result into the scene, or raise InputError and leave the scene alone.
+
+        A job of several requests calls `_submit` here for the next one, and goes on running.
+        """
 
     def start(self) -> None:
         with contextlib.ExitStack() as cleanup:
-            try:
+            with _explainedScratchErrors():
                 self._folder = cleanup.enter_context(_scratchFolder())
-                inputs = {channel: self._export(channel) for channel in self._volumes}
-            except OSError as error:
-                raise InputError(
-                    f"The scan could not be written to {slicer.app.temporaryPath} "
-                    f"({error.strerror or error}). Free some space there, or choose another temporary "
-                    "directory in Application Settings."
-                ) from error
-            self._requestId = self._worker.submit(self._request(inputs, self._folder), self._onEvent)
+            self._submit()
             self._cleanup = cleanup.pop_all()
-        scene = slicer.mrmlScene
-        self._observers.add(scene, scene.StartCloseEvent, lambda: self.cancel("The scene was closed."))
-        self._observers.addWithNode(scene, scene.NodeRemovedEvent, self._onNodeRemoved)
+        if self._volumes:
+            scene = slicer.mrmlScene
+            self._observers.add(scene, scene.StartCloseEvent, lambda: self.cancel("The scene was closed."))
+            self._observers.addWithNode(scene, scene.NodeRemovedEvent, self._onNodeRemoved)
 
     def cancel(self, reason: str = "The run was cancelled.") -> None:
-        if self.state is JobState.RUNNING and not self.message:
+        if self._requestId is not None and not self.message:
             self.message, self.stage, self.secondsLeft = reason, "Cancelling", None
             self._worker.cancel(self._requestId)
             self.onChange()
@@ -92,9 +94,18 @@ class Job(abc.ABC):
         finally:
             self.cancel()
 
+    def _submit(self) -> None:
+        self._checksums = {}
+        with _explainedScratchErrors():
+            inputs = {channel: self._export(channel) for channel in self._volumes}
+        self._requestId = self._worker.submit(self._request(inputs, self._folder), self._onEvent)
+
+    def _scan(self, volume: Any) -> Scan:
+        return scanOf(volume, self._reference)
+
     def _export(self, channel: str) -> Event:
         volume = self._volumes[channel]
-        scan = scanOf(volume, self._reference)
+        scan = self._scan(volume)
         path = self._folder / f"input-{len(self._checksums)}.npy"
         np.save(path, scan.voxels)
         self._checksums[channel] = scan.checksum()
@@ -106,15 +117,20 @@ class Job(abc.ABC):
 
     def _onEvent(self, event: Event) -> None:
         if event["type"] in FINAL_EVENTS:
-            self._observers.clear()
-            with self._cleanup:
-                self.state = self._conclude(event)
+            self._requestId = None
+            self.state = self._conclude(event)
+            if self.state is not JobState.RUNNING:
+                self._observers.clear()
+                self._cleanup.close()
         elif event["type"] == "warning":
             self.warnings.append(event["message"])
         elif event["type"] == "progress" and not self.message:
-            self.fraction, self.stage = event["fraction"], event["stage"]
-            self.secondsLeft = event["seconds_left"]
+            self._onProgress(event)
         self.onChange()
+
+    def _onProgress(self, event: Event) -> None:
+        self.fraction, self.stage = event["fraction"], event["stage"]
+        self.secondsLeft = event["seconds_left"]
 
     def _conclude(self, event: Event) -> JobState:
         if self.message or event["type"] == "cancelled":  # a result may have crossed our cancellation
@@ -122,6 +138,7 @@ class Job(abc.ABC):
             return JobState.CANCELLED
         try:
             if event["type"] == "error":
+                self.canForce = event.get("can_force", False)
                 raise InputError(event["message"])
             self._requireUnchangedVolumes()
             self._apply(event, self._folder)
@@ -134,16 +151,29 @@ class Job(abc.ABC):
             self.message = (
                 f"The result could not be imported ({error!r}). Try again, and report it if it recurs."
             )
-        return JobState.FAILED if self.message else JobState.SUCCEEDED
+        if self.message:
+            return JobState.FAILED
+        return JobState.SUCCEEDED if self._requestId is None else JobState.RUNNING
 
     def _requireUnchangedVolumes(self) -> None:
         for channel, volume in self._volumes.items():
             hasVoxels = volume.GetImageData() is not None
-            if not hasVoxels or scanOf(volume, self._reference).checksum() != self._checksums[channel]:
+            if not hasVoxels or self._scan(volume).checksum() != self._checksums[channel]:
                 raise InputError(
                     f'"{volume.GetName()}" was changed or moved during the run, so the result no longer '
                     "belongs to it and was discarded. Run again."
                 )
+
+
+@contextlib.contextmanager
+def _explainedScratchErrors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"The scan could not be written to {slicer.app.temporaryPath} ({error.strerror or error}). "
+            "Free some space there, or choose another temporary directory in Application Settings."
+        ) from error
 
 
 @contextlib.contextmanager

@@ -12,11 +12,13 @@ from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
 from . import Packages
+from .BatchJob import BatchJob, BatchResult
+from .FramesJob import FramesJob
 from .GrowthLogic import GrowthLogic
 from .Job import removeAbandonedScans
-from .Scans import problemWithVolumes
+from .Options import Options
 from .SegmentJob import SegmentJob, SegmentResult
-from .Worker import Event, Worker
+from .Worker import FINAL_EVENTS, Event, Worker
 
 
 class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
@@ -40,20 +42,26 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
 
     def installPackages(self) -> None:
         """Install the missing packages into Slicer, without asking."""
+        if self.missingPackages():
+            self._worker.close()  # one that ran the doctor remembers which packages it did not find
         Packages.installPackages()
 
-    def segment(
-        self, volumes: Any, model: str | Path, output: Any = None, device: str = "auto"
-    ) -> SegmentResult:
+    def segment(self, *arguments: Any, **options: Any) -> SegmentResult:
         """Run `startSegment` and wait. Raises RuntimeError when the run fails or is cancelled."""
-        job = self.startSegment(volumes, model, output, device)
-        job.wait()
-        if job.result is None:
-            raise RuntimeError(job.message)
-        return job.result
+        return _resultOf(self.startSegment(*arguments, **options))
 
     def startSegment(
-        self, volumes: Any, model: str | Path, output: Any = None, device: str = "auto"
+        self,
+        volumes: Any,
+        model: str | Path,
+        output: Any = None,
+        device: str = "auto",
+        *,
+        quality: str = "standard",
+        force: bool = False,
+        roi: Any = None,
+        uncertainty: bool = False,
+        everyFrame: bool = False,
     ) -> SegmentJob:
         """Start segmenting and return at once. Raises InputError when the run cannot start.
 
@@ -62,8 +70,15 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         output: a segmentation node, or None for a new one. Only segments that a model made and that nobody
             has edited are replaced.
         device: "auto", "cpu" or "cuda".
+        quality: "fast", "standard" or "best".
+        force: segment a scan that does not suit the model. The reason becomes a warning.
+        roi: a Markups ROI node, outside which nothing is marked.
+        uncertainty: also make a volume of the model's uncertainty.
+        everyFrame: the volumes are proxies of sequences in one browser, and all their frames are segmented.
         """
+        options = Options(device, quality, force, roi, uncertainty, everyFrame)
         card = self.modelCard(model)
+        card.require("segmentation")
         names = [channel.name for channel in card.channels]
         given = dict(volumes) if isinstance(volumes, Mapping) else {names[0]: volumes}
         areNodes = all(isinstance(volume, slicer.vtkMRMLNode | None) for volume in given.values())
@@ -71,18 +86,60 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
             raise InputError(
                 f"{card.title} takes a dictionary of volume nodes with the keys {', '.join(names)}."
             )
-        if problem := problemWithVolumes(card, given):
-            raise InputError(problem)
+        options.requireUsable(card, given)
         if not isinstance(output, slicer.vtkMRMLSegmentationNode | None):
             raise InputError("The output is not a segmentation node. Give one, or None for a new one.")
-        if missing := self.missingPackages():
-            raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
-        model = str(model if model in builtin_names() else find_model(model))  # a folder in full
-        job = SegmentJob(self._worker, {name: given[name] for name in names}, model, card, output, device)
+        self._requirePackages()
+        ordered, jobClass = {name: given[name] for name in names}, FramesJob if everyFrame else SegmentJob
+        job = jobClass(self._worker, ordered, _inFull(model), card, output, options)
         job.start()
         return job
 
-    def describeDevice(self, callback: Callable[[str], None]) -> None:
+    def batch(self, *arguments: Any, **options: Any) -> BatchResult:
+        """Run `startBatch` and wait. A case that fails is counted, and raises nothing."""
+        return _resultOf(self.startBatch(*arguments, **options))
+
+    def startBatch(
+        self,
+        folder: str | Path,
+        model: str | Path,
+        output: str | Path,
+        device: str = "auto",
+        *,
+        quality: str = "standard",
+        force: bool = False,
+        ending: str = ".seg.nrrd",
+    ) -> BatchJob:
+        """Start segmenting each case in `folder` into a file in `output`, whose `ending` picks the format."""
+        options = Options(device, quality, force)
+        options.requireKnown()
+        self.modelCard(model).require("segmentation")
+        cases, results = (Path(path).expanduser().absolute() for path in (folder, output))
+        if not cases.is_dir():
+            raise InputError(f"There is no folder {cases}. Choose the folder that holds the cases.")
+        self._requirePackages()
+        job = BatchJob(self._worker, cases, _inFull(model), results, options, ending)
+        job.start()
+        return job
+
+    def doctor(self, callback: Callable[[list[tuple[str, str]]], None]) -> None:
+        """Later tell `callback` the versions, the device and any remedy, as headings with text."""
+        own = [("Slicer", slicer.app.applicationVersion)]
+        if missing := self.missingPackages():
+            own.append(("Missing", f"{', '.join(missing)}. Click Segment, which offers to install them."))
+
+        def listen(event: Event) -> None:
+            if event["type"] == "result":
+                callback([*own, *map(tuple, event["report"])])
+            elif event["type"] in FINAL_EVENTS:
+                callback([*own, ("Worker", event.get("message", "It was stopped. Check again."))])
+
+        try:
+            self._worker.submit({"type": "doctor"}, listen)
+        except InputError as error:
+            listen({"type": "error", "message": str(error)})
+
+    def describeDevice(self, callback: Callable[[str], None], device: str = "auto") -> None:
         """Start the worker, and later tell `callback` which device a run would use and why."""
 
         def listen(event: Event) -> None:
@@ -91,8 +148,24 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
             elif event["type"] == "error":
                 callback(f"unknown. {event['message']}")
 
-        self._worker.submit({"type": "device", "device": "auto"}, listen)
+        self._worker.submit({"type": "device", "device": device}, listen)
 
     def close(self) -> None:
         """Cancel any run and end the worker, which frees its memory. The next run starts a new one."""
         self._worker.close()
+
+    def _requirePackages(self) -> None:
+        if missing := self.missingPackages():
+            raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
+
+
+def _inFull(model: str | Path) -> str:
+    """The worker has another working directory."""
+    return str(model if model in builtin_names() else find_model(model))
+
+
+def _resultOf(job: Any) -> Any:
+    job.wait()
+    if job.result is None:
+        raise RuntimeError(job.message)
+    return job.result

@@ -25,13 +25,21 @@ class Record:
     device: str
     warnings: list[str]
     structures: list[Structure]
+    quality: str = "standard"
+    roi: str | None = None  # the name of the ROI to which the result is confined
+    frame: str | None = None  # as in "3 of 10"
+    leastCertain: list[float] | None = None  # mm, in the space of the node's parent transform
 
 
-def writeRecord(node: Any, record: Record, volumes: list[Any]) -> None:
+def writeRecord(node: Any, record: Record) -> None:
+    """Each frame of a sequence has its own, and the browser copies it to the proxy."""
+    node.SetAttribute(_ATTRIBUTE, json.dumps({"format": _FORMAT, **dataclasses.asdict(record)}))
+
+
+def setSegmentedVolumes(node: Any, volumes: list[Any]) -> None:
     node.RemoveNodeReferenceIDs(_VOLUME_ROLE)
     for volume in volumes:
         node.AddNodeReferenceID(_VOLUME_ROLE, volume.GetID())
-    node.SetAttribute(_ATTRIBUTE, json.dumps({"format": _FORMAT, **dataclasses.asdict(record)}))
 
 
 def readRecord(node: Any) -> Record | None:

@@ -5,8 +5,10 @@ from typing import Any
 import qt
 import slicer
 
+from .Frames import browserOf, framesOf
 from .Record import Record, Structure, readRecord, resultsInScene, segmentedVolumes
 from .Segments import LABELMAP, SURFACE, Measure, measureSegments
+from .Uncertainty import isOverlaid, overlay, sliceLayers, uncertaintyOf
 
 _SWATCH_PIXELS = 12
 
@@ -22,6 +24,8 @@ class ResultView:
         table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.ResizeToContents)
         table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
         ui.show3DButton.connect("clicked(bool)", self._onShow3D)
+        ui.showUncertaintyButton.connect("clicked(bool)", self._onShowUncertainty)
+        ui.leastCertainButton.connect("clicked()", self._onLeastCertain)
 
     def show(self, node: Any, isNew: bool) -> None:
         record = readRecord(node) if node else None
@@ -30,11 +34,14 @@ class ResultView:
         if record is None:
             return
         self._ui.resultSection.text = "Result" if isNew else "Earlier result"
-        scans = ", ".join(volume.GetName() for volume in segmentedVolumes(node)) or "a scan that was removed"
-        self._ui.originLabel.text = f"{record.modelTitle} on {scans}, {record.finished.replace('T', ' ')}"
+        self._ui.originLabel.text = _origin(node, record)
         self._ui.warningsLabel.text = "\n\n".join(record.warnings)
         self._ui.warningsLabel.visible = bool(record.warnings)
         self._fillTable(record)
+        uncertainty = uncertaintyOf(node)
+        self._ui.uncertaintyRow.visible = uncertainty is not None
+        self._ui.showUncertaintyButton.checked = uncertainty is not None and isOverlaid(uncertainty)
+        self._ui.leastCertainButton.enabled = record.leastCertain is not None
         segmentation = node.GetSegmentation()
         self._ui.show3DButton.checked = segmentation.ContainsRepresentation(SURFACE)
         self._ui.show3DButton.enabled = (
@@ -43,6 +50,7 @@ class ResultView:
 
     def _fillTable(self, record: Record) -> None:
         table, measures = self._ui.volumeTable, measureSegments(self._node)
+        table.horizontalHeaderItem(1).setText("Volume (mL)" if record.roi is None else "In the ROI (mL)")
         table.rowCount = len(record.structures)
         for row, structure in enumerate(record.structures):
             segment = self._node.GetSegmentation().GetSegment(structure.segmentId or "")
@@ -61,13 +69,42 @@ class ResultView:
         node = self._node
         if node is None:
             return
-        if not checked:
-            node.RemoveClosedSurfaceRepresentation()
-            return
         with slicer.util.WaitCursor():
-            node.CreateClosedSurfaceRepresentation()
-        if layoutManager := slicer.app.layoutManager():
+            for each in (*framesOf(node), node):
+                if checked:
+                    each.CreateClosedSurfaceRepresentation()
+                else:
+                    each.RemoveClosedSurfaceRepresentation()
+        if checked and (layoutManager := slicer.app.layoutManager()):
             layoutManager.resetThreeDViews()
+
+    def _onShowUncertainty(self, checked: bool) -> None:
+        if self._node is not None and checked:
+            showInViews(self._node)
+        else:
+            overlay(None)
+
+    def _onLeastCertain(self) -> None:
+        record = readRecord(self._node) if self._node else None
+        if record is None or record.leastCertain is None:
+            return
+        showInViews(self._node)
+        place = [0.0] * 3
+        self._node.TransformPointToWorld(record.leastCertain, place)
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            view.JumpSliceByCentering(*place)
+
+
+def _origin(node: Any, record: Record) -> str:
+    scans = ", ".join(volume.GetName() for volume in segmentedVolumes(node)) or "a scan that was removed"
+    parts = [f"{record.modelTitle} on {scans}"]
+    if record.frame is not None:
+        parts.append(f"frame {record.frame}")
+    if record.roi is not None:
+        parts.append(f'only inside "{record.roi}"')
+    if record.quality != "standard":
+        parts.append(f"{record.quality} quality")
+    return ", ".join([*parts, record.finished.replace("T", " ")])
 
 
 def _volumeText(structure: Structure, segment: Any, measures: dict[str, Measure]) -> str:
@@ -83,12 +120,13 @@ def _volumeText(structure: Structure, segment: Any, measures: dict[str, Measure]
 def showInViews(node: Any) -> None:
     """Show a result over its own scan, and hide other scans' results, which would pass for this one's."""
     volumes = segmentedVolumes(node)
-    for other in resultsInScene():
-        if not set(segmentedVolumes(other)) & set(volumes):
+    for other, record in resultsInScene().items():
+        # One frame's result would lie on all the other frames too.
+        isOtherFrame = record.frame is None and browserOf(node) is not None
+        if isOtherFrame or not set(segmentedVolumes(other)) & set(volumes):
             other.SetDisplayVisibility(False)
     node.SetDisplayVisibility(True)
-    shown = {
-        view.GetBackgroundVolumeID() for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    }
-    if not shown <= {volume.GetID() for volume in volumes}:
+    overlay(uncertaintyOf(node))
+    shown = {view.GetBackgroundVolumeID() for view in sliceLayers()}
+    if volumes and not shown <= {volume.GetID() for volume in volumes}:
         slicer.util.setSliceViewerLayers(background=volumes[0], fit=True)

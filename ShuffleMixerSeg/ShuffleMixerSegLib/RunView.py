@@ -21,7 +21,7 @@ class RunView:
         self.busy = False
         self._ui, self._logic, self._onChange = ui, logic, onChange
         self._job: Job | None = None
-        self._askedForDevice = False
+        self._askedFor: str | None = None
         ui.cancelButton.connect("clicked()", self._onCancel)
         self._showProgress()
         self.say("")
@@ -34,19 +34,20 @@ class RunView:
     def showDevice(self, description: str) -> None:
         self._ui.deviceLabel.text = f"Device: {description}"
 
-    def askForDevice(self) -> None:
+    def askForDevice(self, device: str = "auto") -> None:
         """This also starts the worker, so that torch is loaded by the time of the first click."""
-        if self._askedForDevice:
+        if self._askedFor == device:
             return
+        self._askedFor = None
         if self._logic.missingPackages():
             self.showDevice("not known yet. The first run offers to install PyTorch and other packages.")
             return
         try:
-            self._logic.describeDevice(self.showDevice)
+            self._logic.describeDevice(self.showDevice, device)
         except InputError as error:
             self.showDevice(f"unknown. {error}")
         else:
-            self._askedForDevice = True
+            self._askedFor = device
             self.showDevice("checking...")
 
     def run(self, start: Callable[[], Job], onSuccess: Callable[[Any], None]) -> None:
@@ -87,7 +88,6 @@ class RunView:
         with slicer.util.WaitCursor():
             self._logic.installPackages()
         self.say("")
-        self.askForDevice()
         return True
 
     def _onCancel(self) -> None:
@@ -105,7 +105,7 @@ class RunView:
             elif job.state is JobState.FAILED:
                 self.say("\n\n".join([job.message, *job.warnings]), isError=True)
             else:
-                self.say(f"{job.message} No segments were changed.")
+                self.say(f"{job.message} {job.afterCancel}")
         finally:
             self._setBusy(False)
 

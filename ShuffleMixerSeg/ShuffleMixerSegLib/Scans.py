@@ -1,6 +1,7 @@
 """Volume nodes as the arrays and matrices that the worker takes."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,13 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
+from ShuffleMixerCore.imaging.limits import check_size
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.runtime.errors import InputError
 
 VOLUME_CLASS = "vtkMRMLScalarVolumeNode"  # exactly: its subclasses hold labels, vectors or tensors
+# On the display node, since a sequence browser overwrites the attributes of the volume itself.
+UNCERTAINTY_MARK = "ShuffleMixer.Uncertainty1"
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Scan:
         return zlib.crc32(np.ascontiguousarray(self.voxels).data, geometry)
 
 
-def problemWithVolumes(card: ModelCard, volumes: dict[str, Any]) -> str | None:
+def problemWithVolumes(card: ModelCard, volumes: dict[str, Any], mayRepeat: bool = False) -> str | None:
     """Why the model cannot run on these volumes, given by channel name; None when it can."""
     missing = [channel.title for channel in card.channels if volumes.get(channel.name) is None]
     if missing:
@@ -32,9 +37,13 @@ def problemWithVolumes(card: ModelCard, volumes: dict[str, Any]) -> str | None:
     titles: dict[Any, str] = {}
     for channel in card.channels:
         volume = volumes[channel.name]
-        if problem := _problemWithVolume(volume):
-            return f'"{volume.GetName()}" {problem}'
-        if volume in titles:
+        if not slicer.mrmlScene.IsNodePresent(volume):
+            return f'"{volume.GetName()}" is not in the scene. Load it again.'
+        if problem := problemWithVoxels(volume, f'"{volume.GetName()}"', volume):
+            return problem
+        if isUncertainty(volume):
+            return f'"{volume.GetName()}" is the uncertainty of a result. Choose the scan itself.'
+        if volume in titles and not mayRepeat:
             return (
                 f'"{volume.GetName()}" is chosen for both {titles[volume]} and {channel.title}. '
                 "Choose a different volume for each."
@@ -43,17 +52,26 @@ def problemWithVolumes(card: ModelCard, volumes: dict[str, Any]) -> str | None:
     return None
 
 
-def _problemWithVolume(volume: Any) -> str | None:
-    if not slicer.mrmlScene.IsNodePresent(volume):
-        return "is not in the scene. Load it again."
+def problemWithVoxels(volume: Any, name: str, placedAs: Any) -> str | None:
+    """Reads no voxel. `placedAs` has the parent transform: the volume itself, or the proxy of a frame."""
     image = volume.GetImageData() if volume.GetClassName() == VOLUME_CLASS else None
     if volume.GetClassName() != VOLUME_CLASS or (image and image.GetNumberOfScalarComponents() > 1):
-        return "is not a scalar volume. Choose the scan itself, with one value in each voxel."
+        return f"{name} is not a scalar volume. Choose the scan itself, with one value in each voxel."
     if image is None or image.GetPointData().GetScalars() is None or image.GetNumberOfPoints() == 0:
-        return "holds no voxels. Load the scan again."
+        return f"{name} holds no voxels. Load the scan again."
     if min(image.GetDimensions()) == 1:
-        return "is a single slice, and the model needs a 3D scan. Load the whole series."
+        return f"{name} is a single slice, and the model needs a 3D scan. Load the whole series."
+    axes = (toModel(placedAs) @ localIjkToRas(volume))[:3, :3]
+    try:
+        check_size(image.GetDimensions(), np.linalg.norm(axes, axis=0), name)
+    except InputError as error:
+        return str(error)
     return None
+
+
+def isUncertainty(volume: Any) -> bool:
+    display = volume.GetDisplayNode()
+    return display is not None and display.GetAttribute(UNCERTAINTY_MARK) is not None
 
 
 def warningsAboutVolumes(volumes: list[Any]) -> list[str]:
@@ -61,8 +79,8 @@ def warningsAboutVolumes(volumes: list[Any]) -> list[str]:
     warnings = []
     if toWorld(volumes[0]) is None:
         warnings.append(
-            f'"{volumes[0].GetName()}" is under a warping transform. The scan was segmented and measured '
-            "unwarped, and the segments are warped with it. Harden the transform to segment the warped scan."
+            f'"{volumes[0].GetName()}" is under a warping transform. The model saw the scan unwarped, and '
+            "the segments are warped with it. Harden the transform to segment the scan as it is shown."
         )
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     items = filter(None, (hierarchy.GetItemByDataNode(volume) for volume in volumes))
@@ -82,26 +100,34 @@ def localIjkToRas(volume: Any) -> np.ndarray:
 
 def toWorld(node: Any) -> np.ndarray | None:
     """The node's parent transforms as one matrix, or None where they warp."""
-    return _matrixOf(_transformBetween(node.GetParentTransformNode(), None))
+    return _matrixOf(transformBetween(node.GetParentTransformNode(), None))
 
 
-def scanOf(volume: Any, reference: Any) -> Scan:
+def toModel(reference: Any) -> np.ndarray:
+    """From the space of the volume's parent transform to the space in which the model sees the volume."""
+    world = toWorld(reference)
+    return np.eye(4) if world is None else world
+
+
+def scanOf(volume: Any, reference: Any, frames: Mapping[Any, Any] | None = None) -> Scan:
     """The volume in the space in which the model sees `reference`.
 
     That is the world, as the views show it, unless `reference` is warped; then it is that volume's own space.
     A volume that is warped relative to `reference` is resampled to its grid.
+    Where the two are proxies of sequences, `frames` may give each the frame that stands in for its content.
     """
-    world = toWorld(reference)
-    toModel = np.eye(4) if world is None else world
-    toReference = _matrixOf(
-        _transformBetween(volume.GetParentTransformNode(), reference.GetParentTransformNode())
-    )
+    parent, referenceParent = volume.GetParentTransformNode(), reference.GetParentTransformNode()
+    content, grid = (frames[volume], frames[reference]) if frames else (volume, reference)
+    toReference = _matrixOf(transformBetween(parent, referenceParent))
     if toReference is None:
-        return Scan(_resampled(volume, reference), toModel @ localIjkToRas(reference))
-    return Scan(slicer.util.arrayFromVolume(volume), toModel @ toReference @ localIjkToRas(volume))
+        voxels = _resampled(content, grid, transformBetween(referenceParent, parent))
+        return Scan(voxels, toModel(reference) @ localIjkToRas(grid))
+    ijkToRas = toModel(reference) @ toReference @ localIjkToRas(content)
+    return Scan(slicer.util.arrayFromVolume(content), ijkToRas)
 
 
-def _transformBetween(source: Any, target: Any) -> Any:
+def transformBetween(source: Any, target: Any) -> Any:
+    """Between two transform nodes, of which None is the world."""
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, transform)
     return transform
@@ -114,13 +140,13 @@ def _matrixOf(transform: Any) -> np.ndarray | None:
     return slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
 
 
-def _resampled(volume: Any, reference: Any) -> np.ndarray:
+def _resampled(volume: Any, reference: Any, fromReference: Any) -> np.ndarray:
     rasToIjk = vtk.vtkMatrix4x4()
     volume.GetRASToIJKMatrix(rasToIjk)
     lookUp = vtk.vtkGeneralTransform()  # from the reference's voxels to the volume's
     lookUp.PostMultiply()
     lookUp.Concatenate(slicer.util.vtkMatrixFromArray(localIjkToRas(reference)))
-    lookUp.Concatenate(_transformBetween(reference.GetParentTransformNode(), volume.GetParentTransformNode()))
+    lookUp.Concatenate(fromReference)
     lookUp.Concatenate(rasToIjk)
 
     i, j, k = reference.GetImageData().GetDimensions()

@@ -1,7 +1,7 @@
 """The segmentation job."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,77 +9,145 @@ import numpy as np
 import slicer
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.runtime.errors import InputError
 
+from .Frames import browserOf, framesOf
 from .Job import Job
-from .Record import Record, Structure, writeRecord
-from .Scans import warningsAboutVolumes
+from .Options import Options
+from .Record import Record, Structure, setSegmentedVolumes, writeRecord
+from .Roi import regionOf
+from .Scans import toModel, warningsAboutVolumes
 from .Segments import canTake, makeSegments, measureSegments, replaceUntouched
+from .Uncertainty import makeUncertainty, replaceUncertainty
 from .Worker import Event, Worker
 
 
 @dataclass(frozen=True)
 class SegmentResult:
-    segmentation: Any  # vtkMRMLSegmentationNode
+    segmentation: Any  # vtkMRMLSegmentationNode; after a run over every frame, the proxy of the sequence
     volumesMl: dict[str, float]  # by label name; 0 for what was not found
     warnings: list[str]
     device: str
     seconds: float
     modelLoaded: bool  # False when the worker still had the model
+    uncertainty: Any = None  # vtkMRMLScalarVolumeNode, from 0 to 100
+    framesMl: dict[str, dict[str, float]] = field(default_factory=dict)  # each frame's, by index value
 
 
 class SegmentJob(Job):
     def __init__(
-        self, worker: Worker, volumes: dict[str, Any], model: str, card: ModelCard, output: Any, device: str
+        self,
+        worker: Worker,
+        volumes: dict[str, Any],
+        model: str,
+        card: ModelCard,
+        output: Any,
+        options: Options,
     ) -> None:
         super().__init__(worker, volumes)
         self.result: SegmentResult | None = None
-        self._model, self._card, self._output, self._device = model, card, output, device
+        self._model, self._card, self._output, self._options = model, card, output, options
+        self._region = None if options.roi is None else regionOf(options.roi, self._reference)
 
     def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
-        output = str(folder / "labels.npy")
         return {
             "type": "segment",
             "model": self._model,
-            "device": self._device,
+            "device": self._options.device,
+            "quality": self._options.quality,
+            "force": self._options.force,
+            "region": None if self._region is None else self._region.tolist(),
             "inputs": inputs,
-            "output": output,
+            "output": str(folder / "labels.npy"),
+            "uncertainty": str(folder / "uncertainty.npy") if self._options.uncertainty else None,
         }
 
     def _apply(self, result: Event, folder: Path) -> None:
-        labels, volumes = self._card.labels, list(self._volumes.values())
-        segments = makeSegments(np.load(folder / "labels.npy"), self._card, self._reference)
-        self.warnings += warningsAboutVolumes(volumes)
-        if not segments and not self.warnings:
-            self.warnings.append("The model found nothing. Check that it suits this scan and body region.")
+        segments, uncertainty = self._read(folder, self._reference)
+        self.warnings += self._warningsAboutScene()
+        if len(framesOf(self._reference)) > 1:
+            browser = browserOf(self._reference)
+            self.warnings.append(
+                f"This result belongs to frame {browser.GetSelectedItemNumber() + 1} alone, and stays as it "
+                'is when the sequence plays. To segment them all, tick "Every frame" under Options.'
+            )
 
-        node = self._destination(volumes)
+        node = self._destination()
         ids = replaceUntouched(node, segments, self._reference)
-        for label in labels:
+        for label in self._card.labels:
             if label.value in segments and segments[label.value].GetName() != label.name:
                 newName = segments[label.value].GetName()
                 self.warnings.append(f'Your segment "{label.name}" was kept. The new one is "{newName}".')
-        finished = datetime.datetime.now().isoformat(timespec="seconds")
-        structures = [Structure(label.name, ids.get(label.value)) for label in labels]
-        record = Record(self._model, self._card.title, finished, result["device"], self.warnings, structures)
-        writeRecord(node, record, volumes)
-
-        measures = measureSegments(node)
-        volumesMl = {s.name: measures[s.segmentId].milliliters if s.segmentId else 0.0 for s in structures}
+        record = self._record(result, ids)
+        setSegmentedVolumes(node, list(self._volumes.values()))
+        writeRecord(node, record)
         self.result = SegmentResult(
-            node, volumesMl, self.warnings, result["device"], result["seconds"], result["model_loaded"]
+            node,
+            volumesByName(record, node, node),
+            self.warnings,
+            result["device"],
+            result["seconds"],
+            result["model_loaded"],
+            replaceUncertainty(node, uncertainty),
         )
 
-    def _destination(self, volumes: list[Any]) -> Any:
+    def _read(self, folder: Path, grid: Any) -> tuple[dict[int, Any], Any]:
+        """The segments by label value, and the uncertainty if it was asked for. Neither is in the scene."""
+        segments = makeSegments(np.load(folder / "labels.npy"), self._card, grid)
+        if not segments and not self.warnings:
+            self.warnings.append("The model found nothing. Check that it suits this scan and body region.")
+        if not self._options.uncertainty:
+            return segments, None
+        return segments, makeUncertainty(np.load(folder / "uncertainty.npy"), grid)
+
+    def _warningsAboutScene(self) -> list[str]:
+        warnings = warningsAboutVolumes(list(self._volumes.values()))
+        if self._region is not None:
+            try:
+                isInPlace = np.allclose(regionOf(self._options.roi, self._reference), self._region)
+            except InputError:
+                isInPlace = False
+            if not isInPlace:
+                warnings.append(
+                    f'"{self._options.roi.GetName()}" was changed during the run. The segments end where it '
+                    "was at the start. Run again to use it as it is now."
+                )
+        return warnings
+
+    def _record(self, result: Event, ids: dict[int, str], frame: str | None = None) -> Record:
+        place = result["least_certain"]
+        return Record(
+            model=self._model,
+            modelTitle=self._card.title,
+            finished=datetime.datetime.now().isoformat(timespec="seconds"),
+            device=result["device"],
+            warnings=self.warnings,
+            structures=[Structure(label.name, ids.get(label.value)) for label in self._card.labels],
+            quality=self._options.quality,
+            roi=None if self._options.roi is None else self._options.roi.GetName(),
+            frame=frame,
+            leastCertain=place and np.linalg.solve(toModel(self._reference), [*place, 1])[:3].tolist(),
+        )
+
+    def _objectionTo(self, output: Any) -> str | None:
+        if browserOf(output) is not None:
+            return "changes with the frames of a sequence"
+        if not canTake(output, list(self._volumes.values())):
+            return "holds your segments for another scan, grid or transform"
+        return None
+
+    def _destination(self) -> Any:
         """Decided at the end, since the user may draw in the output, or delete it, during the run."""
         scene = slicer.mrmlScene
         if self._output is not None and scene.IsNodePresent(self._output):
-            if canTake(self._output, volumes):
+            objection = self._objectionTo(self._output)
+            if objection is None:
                 return self._output
             self.warnings.append(
-                f'"{self._output.GetName()}" holds your segments for another scan, grid or transform. It was '
-                "left as it is, and this result is in a new segmentation."
+                f'"{self._output.GetName()}" {objection}. It was left as it is, and this result is in a new '
+                "segmentation."
             )
-        name = scene.GenerateUniqueName(f"{self._reference.GetName()} - {self._card.title}")
+        name = scene.GenerateUniqueName(f"{self._scanName()} - {self._card.title}")
         node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
         hierarchy = scene.GetSubjectHierarchyNode()
         if scanItem := hierarchy.GetItemByDataNode(self._reference):  # DICOM export wants it in the study
@@ -88,3 +156,11 @@ class SegmentJob(Job):
                 hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(study, node), study
             )
         return node
+
+    def _scanName(self) -> str:
+        return self._reference.GetName()
+
+
+def volumesByName(record: Record, node: Any, placedAs: Any) -> dict[str, float]:
+    measures = measureSegments(node, placedAs)
+    return {s.name: measures[s.segmentId].milliliters if s.segmentId else 0.0 for s in record.structures}

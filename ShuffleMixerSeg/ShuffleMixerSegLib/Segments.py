@@ -14,13 +14,14 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 
-from .Scans import localIjkToRas, toWorld
+from .Scans import localIjkToRas, toWorld, transformBetween
 
 LABELMAP = "Binary labelmap"
 SURFACE = "Closed surface"
 
 # A new way of computing fingerprints takes a new number. Older segments then count as the user's and stay.
 _FINGERPRINT_TAG = "ShuffleMixer.Fingerprint1"
+_WARP_SAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,16 @@ def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[i
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())  # first: the next line depends on it
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.CreateDefaultDisplayNodes()
+    ids = addSegments(segmentation, segments)
+    for segmentId in ids.values():
+        node.GetDisplayNode().SetSegmentVisibility(segmentId, True)
+    if hadSurfaces and segments:
+        node.CreateClosedSurfaceRepresentation()
+    return ids
 
+
+def addSegments(segmentation: Any, segments: dict[int, Any]) -> dict[int, str]:
+    """Add segments to a vtkSegmentation as a model's own. Returns their ids by label value."""
     ids = {}
     taken = {segmentation.GetSegment(key).GetName().casefold() for key in segmentation.GetSegmentIDs()}
     for value, segment in segments.items():
@@ -98,22 +108,17 @@ def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[i
             segment.SetName(f"{segment.GetName()} (model)")
         ids[value] = segmentation.GenerateUniqueSegmentID(f"ShuffleMixer_{value}")
         segmentation.AddSegment(segment, ids[value])
-        node.GetDisplayNode().SetSegmentVisibility(ids[value], True)
-    for segmentId, segment, mask in _masks(segmentation):
+    for segmentId, segment, mask, _ in _masks(segmentation):
         if segmentId in ids.values():
             segment.SetTag(_FINGERPRINT_TAG, _fingerprint(segmentId, segment, mask))
-    if hadSurfaces and segments:
-        node.CreateClosedSurfaceRepresentation()
     return ids
 
 
-def measureSegments(node: Any) -> dict[str, Measure]:
-    """Each segment as it is now, by id. Volumes include a linear parent transform's scaling."""
-    world = toWorld(node)
-    scale = 1.0 if world is None else abs(np.linalg.det(world))
+def measureSegments(node: Any, placedAs: Any = None) -> dict[str, Measure]:
+    """Each segment as the views show it now, by id. A frame of a sequence is `placedAs` its proxy."""
     measures = {}
-    for segmentId, segment, mask in _masks(node.GetSegmentation()):
-        voxelMl = abs(np.linalg.det(_ijkToRas(segment))) * scale / 1000
+    for segmentId, segment, mask, corner in _masks(node.GetSegmentation()):
+        voxelMl = _meanVoxelMl(mask, corner, _ijkToRas(segment), placedAs or node)
         stored = vtk.reference("")
         untouched = segment.GetTag(_FINGERPRINT_TAG, stored) and stored == _fingerprint(
             segmentId, segment, mask
@@ -122,15 +127,34 @@ def measureSegments(node: Any) -> dict[str, Measure]:
     return measures
 
 
-def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray]]:
-    """Each segment's voxels, cropped to them: saving and editing change a layer's extent and values."""
+def _meanVoxelMl(mask: np.ndarray, corner: np.ndarray, ijkToRas: np.ndarray, node: Any) -> float:
+    """A warp, such as Slicer gives a CT with gantry tilt or uneven gaps, is measured at sampled voxels."""
+    world = toWorld(node)
+    if world is not None or not mask.any():
+        return abs(np.linalg.det(ijkToRas if world is None else world @ ijkToRas)) / 1000
+    inside = np.flatnonzero(mask)
+    sample = inside[np.linspace(0, len(inside) - 1, min(len(inside), _WARP_SAMPLES)).astype(int)]
+    centers = np.column_stack(np.unravel_index(sample, mask.shape)[::-1]) + corner
+    faces = centers[:, None, None] + np.array([np.eye(3), -np.eye(3)]) / 2  # (voxel, side, axis, IJK)
+    local, warped = vtk.vtkPoints(), vtk.vtkPoints()
+    local.SetData(numpy_to_vtk(faces.reshape(-1, 3) @ ijkToRas[:3, :3].T + ijkToRas[:3, 3], deep=True))
+    transformBetween(node.GetParentTransformNode(), None).TransformPoints(local, warped)
+    faces = vtk_to_numpy(warped.GetData()).reshape(faces.shape)
+    return float(np.abs(np.linalg.det(faces[:, 0] - faces[:, 1])).mean()) / 1000
+
+
+def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray, np.ndarray]]:
+    """Each segment's voxels, cropped to them, and the crop's first (I, J, K).
+
+    Saving and editing change a layer's extent and values, but not the crop.
+    """
     layers: dict[Any, tuple[np.ndarray, dict[int, tuple[slice, ...]]]] = {}
     for segmentId in segmentation.GetSegmentIDs():
         segment = segmentation.GetSegment(segmentId)
         layer = segment.GetRepresentation(LABELMAP)
         if layer is None:
             continue
-        mask = np.zeros((0, 0, 0), bool)
+        mask, corner = np.zeros((0, 0, 0), bool), np.array(layer.GetExtent()[::2])
         if not layer.IsEmpty() and layer.GetPointData().GetScalars() is not None:
             if layer not in layers:
                 voxels = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(layer.GetDimensions()[::-1])
@@ -139,7 +163,8 @@ def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray]]:
             voxels, boxes = layers[layer]
             if box := boxes.get(segment.GetLabelValue()):
                 mask = voxels[box] == segment.GetLabelValue()
-        yield segmentId, segment, mask
+                corner += [part.start for part in reversed(box)]
+        yield segmentId, segment, mask, corner
 
 
 def _boxes(labels: np.ndarray) -> dict[int, tuple[slice, ...]]:

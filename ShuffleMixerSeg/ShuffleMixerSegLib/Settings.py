@@ -14,12 +14,30 @@ class Settings:
         self.node = node
 
     def model(self) -> str:
-        return self.node.GetParameter("Model") if self._isKnown() else ""
+        return self.text("Model")
 
     def setModel(self, model: str) -> None:
+        self.setText("Model", model)
+
+    def text(self, name: str) -> str:
+        return self.node.GetParameter(name) if self._isKnown() else ""
+
+    def setText(self, name: str, text: str) -> None:
         with slicer.util.NodeModify(self.node):
             self._claim()
-            self.node.SetParameter("Model", model)
+            self.node.SetParameter(name, text)
+
+    def flag(self, name: str) -> bool:
+        return self.text(name) == "true"
+
+    def setFlag(self, name: str, flag: bool) -> None:
+        self.setText(name, "true" if flag else "false")
+
+    def roi(self) -> Any:
+        return self._reference("Roi")
+
+    def setRoi(self, roi: Any) -> None:
+        self._setReference("Roi", roi)
 
     def volume(self, channel: str) -> Any:
         return self._reference(f"Volume.{channel}")

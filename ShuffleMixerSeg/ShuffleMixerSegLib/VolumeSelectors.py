@@ -9,7 +9,7 @@ import slicer
 from ShuffleMixerCore.models.card import Channel
 from ShuffleMixerCore.models.channels import match_channels
 
-from .Scans import VOLUME_CLASS
+from .Scans import VOLUME_CLASS, isUncertainty
 
 
 class VolumeSelectors:
@@ -73,8 +73,8 @@ def showNode(selector: Any, node: Any) -> None:
 
 
 def scansInScene() -> list[Any]:
-    volumes = slicer.util.getNodesByClass(VOLUME_CLASS)
-    return [v for v in volumes if v.GetClassName() == VOLUME_CLASS and not v.GetHideFromEditors()]
+    volumes = [v for v in slicer.util.getNodesByClass(VOLUME_CLASS) if v.GetClassName() == VOLUME_CLASS]
+    return [volume for volume in volumes if not volume.GetHideFromEditors() and not isUncertainty(volume)]
 
 
 def guessVolumes(channels: Sequence[Channel], volumes: list[Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import importlib.metadata
 import importlib.util
 import os
 import shlex
@@ -40,6 +41,7 @@ class qSlicerApplication(QtWidgets.QApplication):
     def __init__(self):
         super().__init__([])
         self.setApplicationName("Slicer")
+        self.setApplicationVersion(importlib.metadata.version("slicer-core"))
         self._folder = tempfile.TemporaryDirectory(prefix="slicer-host-")
         self._settings = QtCore.QSettings(
             f"{self._folder.name}/Slicer.ini", QtCore.QSettings.Format.IniFormat

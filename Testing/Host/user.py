@@ -48,13 +48,35 @@ class Panel:
         """A label's text, or "" while the user cannot see it."""
         settle()
         label = getattr(self.ui, f"{label}Label")
-        return label.text if label.visible else ""
+        return label.text if inSight(label) else ""
+
+    def open(self, section):
+        getattr(self.ui, f"{section}Section").collapsed = False
+
+    def choose(self, selector, data):
+        box = getattr(self.ui, f"{selector}Selector")
+        box.currentIndex = box.findData(data)
+
+    def press(self, button):
+        """Click a button or a check box, which must be within the user's reach."""
+        settle()
+        widget = getattr(self.ui, button)
+        assert (inSight(widget), widget.enabled) == (True, True), button
+        widget.click()
+        settle()
 
     def table(self):
         settle()
         table = self.ui.volumeTable
         rows = range(table.rowCount if table.visible else 0)
         return {table.item(row, 0).text(): table.item(row, 1).text() for row in rows}
+
+
+def inSight(widget):
+    visible = widget.visible
+    while (widget := widget.parentWidget()) is not None:
+        visible &= not (widget.className() == "ctkCollapsibleButton" and widget.collapsed)
+    return visible
 
 
 def blocks():
@@ -67,6 +89,31 @@ def blocks():
 
 def addScan(name="scan", voxels=None):
     return slicer.util.addVolumeFromArray(blocks() if voxels is None else voxels, IJK_TO_RAS, name)
+
+
+def addSequence(frames, name="beats", browser=None, ijkToRas=IJK_TO_RAS):
+    """A volume sequence at the times 0, 0.5, 1, ... Returns its proxy and its browser."""
+    sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
+    for number, voxels in enumerate(frames):
+        frame = slicer.vtkMRMLScalarVolumeNode()
+        frame.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijkToRas))
+        slicer.util.updateVolumeFromArray(frame, voxels)
+        sequence.SetDataNodeAtValue(frame, f"{number / 2:g}")
+    browser = browser or slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", "browser")
+    browser.AddSynchronizedSequenceNodeID(sequence.GetID())
+    slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    return browser.GetProxyNode(sequence), browser
+
+
+def addRoi(center, size, degrees=0):
+    """A box that is turned about the S axis."""
+    placement = vtk.vtkTransform()
+    placement.Translate(*center)
+    placement.RotateZ(degrees)
+    roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", "box")
+    roi.SetSize(*size)
+    roi.GetObjectToNodeMatrix().DeepCopy(placement.GetMatrix())
+    return roi
 
 
 def addLinearTransform(matrix):
@@ -122,6 +169,13 @@ def maskOf(node, name, volume):
 
 def segmentations():
     return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def sceneState():
+    """Every node of the user's, with the time of its last change."""
+    nodes = [node for node in slicer.mrmlScene.GetNodes() if node.IsA("vtkMRMLDisplayableNode")]
+    changes = [node.GetSegmentation().GetMTime() for node in segmentations()]
+    return slicer.mrmlScene.GetNumberOfNodes(), [(node.GetID(), node.GetMTime()) for node in nodes], changes
 
 
 def scratchFolders():

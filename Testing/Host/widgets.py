@@ -105,8 +105,44 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self.currentNodeChanged.emit(self.currentNode())
 
 
-class ctkCollapsibleButton(QtWidgets.QGroupBox):
-    text = QtCore.Property(str, QtWidgets.QGroupBox.title, QtWidgets.QGroupBox.setTitle)
+class ctkCollapsibleButton(QtWidgets.QWidget):
+    """Collapses by cutting its contents off, so that each child's `visible` stays what the module set."""
+
+    contentsCollapsed = QtCore.Signal(bool)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._text, self._collapsed = "", False
+        self._headHeight = self.fontMetrics().height() + 10
+        self.setContentsMargins(0, self._headHeight, 0, 0)
+
+    def _setText(self, text):
+        self._text = text
+        self.update()
+
+    def _setCollapsed(self, collapsed):
+        if collapsed != self._collapsed:
+            self._collapsed = collapsed
+            self.setMaximumHeight(self._headHeight if collapsed else 2**24 - 1)
+            self.contentsCollapsed.emit(collapsed)
+
+    text = QtCore.Property(str, lambda widget: widget._text, _setText)
+    collapsed = QtCore.Property(bool, lambda widget: widget._collapsed, _setCollapsed)
+
+    def paintEvent(self, _event):
+        with QtWidgets.QStylePainter(self) as painter:
+            head = QtWidgets.QStyleOptionButton()
+            head.initFrom(self)
+            head.rect = QtCore.QRect(0, 0, self.width(), self._headHeight)
+            painter.drawControl(QtWidgets.QStyle.CE_PushButtonBevel, head)
+            painter.drawText(
+                head.rect.adjusted(self._headHeight, 0, 0, 0), QtCore.Qt.AlignVCenter, self._text
+            )
+            head.rect = QtCore.QRect(0, 0, self._headHeight, self._headHeight).adjusted(6, 6, -6, -6)
+            style = QtWidgets.QStyle
+            painter.drawPrimitive(
+                style.PE_IndicatorArrowRight if self._collapsed else style.PE_IndicatorArrowDown, head
+            )
 
 
 class ctkMessageBox(QtWidgets.QMessageBox):

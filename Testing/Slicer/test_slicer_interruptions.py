@@ -15,6 +15,7 @@ from Host.user import (
     addLinearTransform,
     addScan,
     blocks,
+    sceneState,
     scratchFolders,
     segmentations,
     segmentNames,
@@ -23,13 +24,6 @@ from ShuffleMixerSegLib.Job import JobState
 from ShuffleMixerSegLib.Logic import ShuffleMixerSegLogic
 
 from ShuffleMixerCore.runtime.errors import InputError
-
-
-def sceneState():
-    """Every node of the user's, with the time of its last change."""
-    nodes = [node for node in slicer.mrmlScene.GetNodes() if node.IsA("vtkMRMLDisplayableNode")]
-    changes = [node.GetSegmentation().GetMTime() for node in segmentations()]
-    return slicer.mrmlScene.GetNumberOfNodes(), [(node.GetID(), node.GetMTime()) for node in nodes], changes
 
 
 def workerPid(panel):

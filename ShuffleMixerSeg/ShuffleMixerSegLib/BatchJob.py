@@ -1,0 +1,47 @@
+"""Segmenting the cases of a folder into files. The scene takes no part."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .Job import Job
+from .Options import Options
+from .Worker import Event, Worker
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """Numbers of cases, and the CSV file with each one's volumes, warnings or reason for failing."""
+
+    done: int
+    skipped: int  # finished by an earlier batch
+    failed: int
+    warned: int
+    table: Path
+
+
+class BatchJob(Job):
+    afterCancel = "The finished cases are kept, and the next batch goes on from there."
+
+    def __init__(
+        self, worker: Worker, folder: Path, model: str, output: Path, options: Options, ending: str
+    ) -> None:
+        super().__init__(worker, {})
+        self.result: BatchResult | None = None
+        self._fields = {
+            "type": "batch",
+            "folder": str(folder),
+            "model": model,
+            "output": str(output),
+            "device": options.device,
+            "quality": options.quality,
+            "force": options.force,
+            "ending": ending,
+        }
+
+    def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
+        return self._fields
+
+    def _apply(self, result: Event, folder: Path) -> None:
+        self.result = BatchResult(
+            result["done"], result["skipped"], result["failed"], result["warned"], Path(result["table"])
+        )

@@ -1,0 +1,164 @@
+"""Segmenting every frame of a sequence, one request each, into a segmentation sequence."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import TimeLeft
+
+from .Frames import browserOf, findFrames, framesOf, playThrough
+from .Record import Record, readRecord, setSegmentedVolumes, writeRecord
+from .Scans import Scan, localIjkToRas, scanOf
+from .SegmentJob import SegmentJob, SegmentResult, volumesByName
+from .Segments import LABELMAP, addSegments, measureSegments
+from .Uncertainty import replaceUncertainty
+from .Worker import Event
+
+
+@dataclasses.dataclass(frozen=True)
+class _Finished:
+    """A frame's result. It stays out of the scene until all are there."""
+
+    segmentation: Any
+    uncertainty: Any
+    record: Record
+    checksums: dict[str, int]
+    answer: Event
+
+
+class FramesJob(SegmentJob):
+    def start(self) -> None:
+        self._frames = findFrames(list(self._volumes.values()), self._options.roi)
+        self._values = list(self._frames.contents)
+        self._number = 0
+        self._finished: dict[str, _Finished] = {}
+        self._timeLeft = TimeLeft()
+        super().start()
+
+    def _position(self) -> str:
+        return f"{self._number + 1} of {len(self._values)}"
+
+    def _contents(self) -> dict[Any, Any]:
+        return self._frames.contents[self._values[self._number]]
+
+    def _scan(self, volume: Any) -> Scan:
+        return scanOf(volume, self._reference, self._contents())
+
+    def _scanName(self) -> str:
+        return self._frames.sequence.GetName()
+
+    def _export(self, channel: str) -> Event:
+        """A proxy's own name may tell the frame on show, which is not the one at work."""
+        sequence = self._frames.browser.GetSequenceNode(self._volumes[channel])
+        return {**super()._export(channel), "name": sequence.GetName()}
+
+    def _onEvent(self, event: Event) -> None:
+        if event["type"] == "error":
+            event = {**event, "message": f"Frame {self._position()}: {event['message']}"}
+        super()._onEvent(event)
+
+    def _onProgress(self, event: Event) -> None:
+        self.fraction = (self._number + event["fraction"]) / len(self._values)
+        self.stage = f"Frame {self._position()}: {event['stage']}"
+        self.secondsLeft = self._timeLeft.estimate(self.fraction)
+
+    def _requireUnchangedVolumes(self) -> None:
+        frames = findFrames(list(self._volumes.values()), None)
+        if list(frames.contents) != self._values:
+            raise InputError(
+                f'"{self._scanName()}" gained or lost frames during the run, so the result was discarded. '
+                "Run again."
+            )
+        self._frames = frames
+        super()._requireUnchangedVolumes()
+
+    def _apply(self, result: Event, folder: Path) -> None:
+        grid = self._contents()[self._reference]
+        segments, uncertainty = self._read(folder, grid)
+        node = _emptySegmentation(grid)
+        record = self._record(result, addSegments(node.GetSegmentation(), segments), self._position())
+        finished = _Finished(node, uncertainty, record, self._checksums, result)
+        self._finished[self._values[self._number]] = finished
+        self.warnings = []
+        if len(self._finished) < len(self._values):
+            self._number += 1
+            self._submit()
+            return
+        for number, frame in enumerate(self._finished.values()):
+            self._number, self._checksums = number, frame.checksums
+            super()._requireUnchangedVolumes()
+        self._publish()
+        self._finished.clear()  # the sequences hold copies
+
+    def _publish(self) -> None:
+        finished = list(self._finished.values())
+        self.warnings = _byFrame([frame.record.warnings for frame in finished]) + self._warningsAboutScene()
+        proxy = self._destination()
+        proxy.SetAndObserveTransformNodeID(self._reference.GetTransformNodeID())
+        proxy.SetReferenceImageGeometryParameterFromVolumeNode(self._reference)
+        proxy.CreateDefaultDisplayNodes()
+        setSegmentedVolumes(proxy, list(self._volumes.values()))
+        for frame in finished:  # all warnings with each frame: nobody looks at every one
+            writeRecord(frame.segmentation, dataclasses.replace(frame.record, warnings=self.warnings))
+        playThrough(proxy, {value: f.segmentation for value, f in self._finished.items()}, self._frames)
+        uncertainty = replaceUncertainty(proxy, finished[0].uncertainty)
+        if uncertainty is not None:
+            playThrough(
+                uncertainty, {value: f.uncertainty for value, f in self._finished.items()}, self._frames
+            )
+        shown = readRecord(proxy)
+        self.result = SegmentResult(
+            proxy,
+            volumesByName(shown, proxy, proxy) if shown else {},
+            self.warnings,
+            finished[-1].answer["device"],
+            sum(frame.answer["seconds"] for frame in finished),
+            finished[0].answer["model_loaded"],
+            uncertainty,
+            {value: volumesByName(f.record, f.segmentation, proxy) for value, f in self._finished.items()},
+        )
+
+    def _objectionTo(self, output: Any) -> str | None:
+        browser = browserOf(output)
+        if browser is None and output.GetSegmentation().GetNumberOfSegments() == 0:
+            return None
+        if browser is not self._frames.browser:
+            return "is not a sequence of this scan's browser"
+        if browser.GetMasterSequenceNode() is browser.GetSequenceNode(output):
+            return "is the master sequence of its browser"
+        if not all(map(_isUntouched, [output, *framesOf(output)])):
+            return "holds your segments or corrections"
+        return None
+
+
+def _emptySegmentation(grid: Any) -> Any:
+    node, converter = slicer.vtkMRMLSegmentationNode(), slicer.vtkSegmentationConverter
+    ijkToRas = slicer.util.vtkMatrixFromArray(localIjkToRas(grid))
+    extent = [end for size in grid.GetImageData().GetDimensions() for end in (0, size - 1)]
+    node.GetSegmentation().SetSourceRepresentationName(LABELMAP)
+    node.GetSegmentation().SetConversionParameter(
+        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(ijkToRas, extent)
+    )
+    return node
+
+
+def _isUntouched(node: Any) -> bool:
+    untouched = sum(measure.untouched for measure in measureSegments(node).values())
+    return untouched == node.GetSegmentation().GetNumberOfSegments()
+
+
+def _byFrame(warnings: list[list[str]]) -> list[str]:
+    """Each warning once, after the numbers of the frames that had it."""
+    numbers: dict[str, list[str]] = {}
+    for number, texts in enumerate(warnings, 1):
+        for text in dict.fromkeys(texts):
+            numbers.setdefault(text, []).append(str(number))
+    return [
+        f"Every frame: {text}"
+        if len(found) == len(warnings)
+        else f"Frame{'s' * (len(found) > 1)} {', '.join(found)}: {text}"
+        for text, found in numbers.items()
+    ]
