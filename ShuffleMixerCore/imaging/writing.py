@@ -1,4 +1,4 @@
-"""Writing a label map, whole or not at all. The file's ending picks the format."""
+"""Writing a volume or a label map, whole or not at all. The file's ending picks the format."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,11 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 
+from ShuffleMixerCore.imaging.itk_files import itk_name
 from ShuffleMixerCore.imaging.volume import RAS_TO_LPS, Volume
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import check_writable, replacing
+from ShuffleMixerCore.runtime.silence import libraries_silenced
 
 OUTPUT_ENDINGS = (".nii.gz", ".seg.nrrd", ".nii", ".nrrd", ".mha")
 
@@ -25,44 +27,63 @@ class Segment(Protocol):
     def terminology_entry(self) -> str | None: ...
 
 
-def check_output(path: Path) -> None:
-    if not path.name.endswith(OUTPUT_ENDINGS):
-        raise InputError(
-            f"Cannot tell the format of {path}. End its name in one of: {', '.join(OUTPUT_ENDINGS)}."
-        )
+def check_output(path: Path, endings: Sequence[str] = OUTPUT_ENDINGS) -> None:
+    if not path.name.endswith(tuple(endings)):
+        raise InputError(f"Cannot tell the format of {path}. End its name in one of: {', '.join(endings)}.")
+    if path.name.endswith((".nrrd", ".mha")):
+        itk_name(path.absolute())
     check_writable(path)
 
 
-def write_labels(labels: Volume, segments: Sequence[Segment], path: Path) -> None:
-    """Only `.seg.nrrd` stores the segments' names, colors and terminology."""
+def write_volume(volume: Volume, path: Path) -> None:
+    """In the voxels' own type, or the next larger one that the formats have."""
+    _write(volume, {}, path)
+
+
+def write_labels(
+    labels: Volume, segments: Sequence[Segment], path: Path, warnings: Sequence[str] = ()
+) -> None:
+    """`.seg.nrrd` stores the segments' names, colors and terminology. All but NIfTI store the warnings."""
+    fields = _slicer_fields(labels, segments) if path.name.endswith(".seg.nrrd") else {}
+    for index, warning in enumerate(warnings):
+        fields[f"ShuffleMixer_Warning{index}"] = " ".join(warning.encode(errors="replace").decode().split())
+    _write(labels, fields, path)
+
+
+def _write(volume: Volume, fields: dict[str, str], path: Path) -> None:
+    check_output(path)
+    kind = volume.voxels.dtype.newbyteorder("=")
+    stored = {"bool": np.uint8, "float16": np.float32}.get(kind.name, kind)
+    volume = Volume(volume.voxels.astype(stored, copy=False), volume.affine)
     with replacing(path) as draft:
         if path.name.endswith((".nii", ".nii.gz")):
-            _write_nifti(labels, draft)
+            _write_nifti(volume, draft)
         else:
-            fields = _slicer_fields(labels, segments) if path.name.endswith(".seg.nrrd") else {}
-            _write_itk(labels, fields, draft)
+            _write_itk(volume, fields, draft)
 
 
-def _write_nifti(labels: Volume, path: Path) -> None:
-    image = nibabel.Nifti1Image(labels.voxels, labels.affine)
-    image.set_qform(labels.affine, "scanner")
-    image.set_sform(labels.affine, "scanner")
+def _write_nifti(volume: Volume, path: Path) -> None:
+    image = nibabel.Nifti1Image(volume.voxels, volume.affine, dtype=volume.voxels.dtype)
+    image.set_qform(volume.affine, "scanner")
+    image.set_sform(volume.affine, "scanner")
     image.header.set_xyzt_units("mm")
     nibabel.save(image, path)
 
 
-def _write_itk(labels: Volume, fields: dict[str, str], path: Path) -> None:
-    image, to_lps = sitk.GetImageFromArray(labels.voxels.T), RAS_TO_LPS @ labels.affine
-    image.SetSpacing(labels.spacing.tolist())
-    image.SetDirection((to_lps[:3, :3] / labels.spacing).ravel().tolist())
+def _write_itk(volume: Volume, fields: dict[str, str], path: Path) -> None:
+    image, to_lps = sitk.GetImageFromArray(volume.voxels.T), RAS_TO_LPS @ volume.affine
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetDirection((to_lps[:3, :3] / volume.spacing).ravel().tolist())
     image.SetOrigin(to_lps[:3, 3].tolist())
     for name, text in fields.items():
         image.SetMetaData(name, text)
     try:
-        sitk.WriteImage(image, str(path), useCompression=True)
-        # ITK does not notice every failed write, such as the last one on a full disk.
-        written = sitk.ReadImage(str(path))
-        whole = np.array_equal(sitk.GetArrayViewFromImage(written), labels.voxels.T)
+        with libraries_silenced():
+            sitk.WriteImage(image, str(path), useCompression=True)
+            # ITK does not notice every failed write, such as the last one on a full disk.
+            written = sitk.ReadImage(str(path))
+        has_nan = volume.voxels.dtype.kind == "f"
+        whole = np.array_equal(sitk.GetArrayViewFromImage(written), volume.voxels.T, equal_nan=has_nan)
     except RuntimeError:
         whole = False
     if not whole:

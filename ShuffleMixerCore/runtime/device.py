@@ -8,12 +8,15 @@ import torch
 
 from ShuffleMixerCore.runtime.errors import InputError
 
+_HOW = "as pytorch.org describes, or in Slicer's PyTorch Utils module"
+
 
 @dataclass(frozen=True)
 class Device:
     place: torch.device
     precision: torch.dtype
     reason: str
+    remedy: str = ""  # for what keeps it from being a GPU
 
     @property
     def is_gpu(self) -> bool:
@@ -31,10 +34,10 @@ class Device:
         return f"CPU ({threads} thread{'s' * (threads != 1)}, {precision}): {self.reason}"
 
 
-def cpu_device(reason: str) -> Device:
+def cpu_device(reason: str, remedy: str = "") -> Device:
     # Without these instructions bfloat16 is emulated, and far slower than float32.
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32, reason)
+    return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32, reason, remedy)
 
 
 def choose_device(request: str = "auto") -> Device:
@@ -46,26 +49,43 @@ def choose_device(request: str = "auto") -> Device:
     place = torch.device("cuda" if request == "auto" else request)
     if obstacle := _gpu_obstacle(place):
         if request == "auto":
-            return cpu_device(obstacle)
-        raise InputError(f"Cannot use {request}: {obstacle}. Choose the device auto or cpu.")
+            return cpu_device(*obstacle)
+        raise InputError(
+            f"Cannot use {request}: {obstacle[0]}. Choose the device auto or cpu, or see doctor."
+        )
     ampere_or_later = torch.cuda.get_device_capability(place)[0] >= 8
     return Device(place, torch.bfloat16 if ampere_or_later else torch.float16, "a test kernel ran on it")
 
 
-def _gpu_obstacle(place: torch.device) -> str | None:
+def _gpu_obstacle(place: torch.device) -> tuple[str, str] | None:
+    """The cause and its remedy."""
     if not torch.backends.cuda.is_built():
-        return "this build of PyTorch has no CUDA support"
+        remedy = f"With an NVIDIA GPU, install a CUDA build of PyTorch {_HOW}. Other GPUs are not used."
+        return "this build of PyTorch has no CUDA support", remedy
     try:
         with warnings.catch_warnings(action="ignore"):
             if not torch.cuda.is_available():
-                return "no CUDA GPU with a working driver was found"
+                remedy = (
+                    f"With an NVIDIA GPU, install a driver for CUDA {torch.version.cuda} or later, and check "
+                    "that nvidia-smi lists the GPU and that CUDA_VISIBLE_DEVICES does not hide it."
+                )
+                return "no CUDA GPU with a working driver was found", remedy
             # A build without kernels for this GPU passes every check but a real computation.
             probe = torch.ones(1, 1, 3, 3, 3, device=place)
             torch.nn.functional.conv3d(probe, probe).relu().item()
     except (RuntimeError, AssertionError) as error:
         first_line = str(error).partition("\n")[0]
-        return f"a test kernel failed on the GPU ({first_line})"
+        return f"a test kernel failed on the GPU ({first_line})", _kernel_remedy(error)
     return None
+
+
+def _kernel_remedy(error: Exception) -> str:
+    if isinstance(error, RuntimeError) and is_out_of_gpu_memory(error):
+        return "Close the other programs that use the GPU's memory; nvidia-smi lists them."
+    return (
+        f"This build, for CUDA {torch.version.cuda}, may lack kernels for the GPU. Install PyTorch for a "
+        f"later CUDA if the GPU is new, or for an earlier one if it is old, {_HOW}."
+    )
 
 
 def is_out_of_gpu_memory(error: RuntimeError) -> bool:

@@ -22,6 +22,16 @@ class Progress:
         """The progress of a step that takes this one from `start` to `end`."""
         return replace(self, start=self._overall(start), end=self._overall(end), stage=stage or self.stage)
 
+    def recording(self) -> tuple["Progress", list[str]]:
+        """The same progress, and a list that collects its warnings."""
+        warnings: list[str] = []
+
+        def warn(message: str) -> None:
+            warnings.append(message)
+            self.warn(message)
+
+        return replace(self, warn=warn), warnings
+
     def _overall(self, fraction: float) -> float:
         return self.start + fraction * (self.end - self.start)
 

@@ -31,7 +31,8 @@ def read_json(path: Path, remedy: str, kind: type = dict) -> Any:
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")  # a path need not be Unicode
 
 
 def decode(kind: type[T], data: Any) -> T:

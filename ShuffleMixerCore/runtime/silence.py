@@ -1,0 +1,18 @@
+"""Keeping libraries' own complaints about a bad file from standing ahead of our plain message."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+
+@contextmanager
+def libraries_silenced() -> Iterator[None]:
+    """Python's warnings and whatever C code prints. Those of DICOM libraries may quote a patient's name."""
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            standard_error = os.dup(2)  # fails in a program with a window, which has none
+            stack.callback(os.close, standard_error)
+            stack.callback(os.dup2, standard_error, 2)
+            os.dup2(nowhere.fileno(), 2)
+        yield

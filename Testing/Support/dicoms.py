@@ -1,0 +1,109 @@
+"""DICOM series made from a volume, as scanners and archives write them."""
+
+import copy
+import io
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
+
+PATIENT = "Doe^Jane"
+_STUDY, _FRAME_OF_REFERENCE = uid.generate_uid(), uid.generate_uid()
+
+
+def _numbers(values):
+    return [f"{value:.9g}" for value in values]
+
+
+def dataset(kind, **attributes):
+    made = Dataset()
+    made.file_meta = FileMetaDataset()
+    made.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    made.update({"SOPClassUID": kind, "SOPInstanceUID": uid.generate_uid(), "StudyInstanceUID": _STUDY})
+    made.update({"PatientName": PATIENT, "PatientID": "MRN4711", "SeriesInstanceUID": uid.generate_uid()})
+    made.update(attributes)
+    return made
+
+
+def slices(volume, number=3, description="body", slope=1, intercept=-1024, **attributes):
+    """One for each k. An affine whose k axis leans gives a gantry tilt."""
+    to_lps, spacing = np.diag([-1, -1, 1, 1]) @ volume.affine, volume.spacing
+    shared = {
+        "Modality": "CT",
+        "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+        "SeriesInstanceUID": uid.generate_uid(),
+        "SeriesNumber": number,
+        "SeriesDescription": description,
+        "FrameOfReferenceUID": _FRAME_OF_REFERENCE,
+        "ImageOrientationPatient": _numbers((to_lps[:3, :2] / spacing[:2]).T.ravel()),
+        "PixelSpacing": _numbers(spacing[[1, 0]]),
+        "SliceThickness": f"{spacing[2]:.6g}",
+        "RescaleSlope": slope,
+        "RescaleIntercept": intercept,
+    }
+    made = []
+    for k in range(volume.voxels.shape[2]):
+        place = {"ImagePositionPatient": _numbers(to_lps[:3] @ (0, 0, k, 1)), "InstanceNumber": k + 1}
+        made.append(dataset(uid.CTImageStorage, **shared | place | attributes))
+        stored = np.rint((volume.voxels[:, :, k].T.astype(float) - intercept) / slope).astype(np.uint16)
+        made[-1].set_pixel_data(np.ascontiguousarray(stored), "MONOCHROME2", 16, generate_instance_uid=False)
+    return made
+
+
+def enhanced(classic):
+    """The slices as the frames of one file, in the order given."""
+
+    def group(source, *names):
+        item = Dataset()
+        item.update({name: source.get(name) for name in names})
+        return [item]
+
+    whole, shared = copy.deepcopy(classic[0]), Dataset()
+    whole.SOPClassUID, whole.NumberOfFrames = uid.EnhancedCTImageStorage, len(classic)
+    whole.PixelData = b"".join(each.PixelData for each in classic)
+    shared.PlaneOrientationSequence = group(whole, "ImageOrientationPatient")
+    shared.PixelMeasuresSequence = group(whole, "PixelSpacing", "SliceThickness")
+    whole.SharedFunctionalGroupsSequence = [shared]
+    whole.PerFrameFunctionalGroupsSequence = [Dataset() for _ in classic]
+    for own, each in zip(whole.PerFrameFunctionalGroupsSequence, classic, strict=True):
+        own.PlanePositionSequence = group(each, "ImagePositionPatient")
+        own.PixelValueTransformationSequence = group(each, "RescaleSlope", "RescaleIntercept")
+    for name in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleIntercept"):
+        delattr(whole, name)
+    return whole
+
+
+def store(datasets, folder, prefix="IM"):
+    """Under names without an ending, whose order says nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for each, name in zip(datasets, np.random.default_rng(0).permutation(len(datasets)), strict=True):
+        each.save_as(folder / f"{prefix}{name}", enforce_file_format=True)
+    return folder
+
+
+def _jpeg_lossless(pixels, scratch):
+    sitk.WriteImage(sitk.GetImageFromArray(pixels), scratch, True, imageIO="GDCMImageIO", compressor="JPEG")
+    written = pydicom.dcmread(scratch)
+    assert written.file_meta.TransferSyntaxUID == uid.JPEGLosslessSV1
+    return written.PixelData
+
+
+def recode(folder, syntax):
+    """Store the folder's files again in the transfer syntax `syntax`."""
+    for file in sorted(folder.iterdir()):
+        each = pydicom.dcmread(file)
+        if syntax == uid.JPEG2000Lossless:
+            stream = io.BytesIO()
+            Image.fromarray(each.pixel_array).save(stream, "JPEG2000", no_jp2=True)
+            each.PixelData = encapsulate([stream.getvalue()])
+        elif syntax == uid.JPEGLosslessSV1:
+            each.PixelData = _jpeg_lossless(each.pixel_array, file)
+        elif syntax.is_compressed:
+            each.compress(syntax)
+        each["PixelData"].VR = "OB" if syntax.is_compressed else "OW"
+        each.file_meta.TransferSyntaxUID = syntax
+        each.save_as(file, enforce_file_format=True)
+    return folder
