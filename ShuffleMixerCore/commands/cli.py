@@ -52,6 +52,43 @@ def _point(text: str) -> tuple[float, ...]:
     return point
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
+def _segment_options(segment: argparse.ArgumentParser) -> None:
+    add = segment.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a volume, a DICOM or case folder, or channel=PATH")
+    add("--output", required=True, type=_path, help="a .nii.gz, .seg.nrrd or .dcm (DICOM SEG) file")
+    _case_options(segment)
+    add("--uncertainty", type=_path, metavar="FILE", help="also write each voxel's uncertainty, 0 to 100")
+    add("--report", type=_path, metavar="FILE", help="also write the volumes and warnings to a .json file")
+
+
+def _batch_options(batch: argparse.ArgumentParser) -> None:
+    add = batch.add_argument
+    add("folder", metavar="FOLDER", type=_path, help="holds a volume file or a subfolder for each case")
+    add("--output", required=True, type=_path, help="a folder for the results and their table")
+    _case_options(batch)
+    formats = ("nii.gz", "seg.nrrd", "dcm", "nii", "nrrd", "mha")
+    add("--format", choices=formats, default="nii.gz", help="of the results (default: nii.gz)")
+
+
+def _case_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, help=_MODEL_HELP)
+    add("--quality", choices=("fast", "standard", "best"), default="standard", help="default: standard")
+    add("--force", action="store_true", help="segment even a scan that does not suit the model")
+    add(
+        "--series",
+        action="append",
+        default=[],
+        metavar="[CHANNEL=]S",
+        help="the number or description of the series to take, where a DICOM folder holds several",
+    )
+    add("--channels", type=_names, default=(), metavar="A,B,...", help="the order of a 4D file's volumes")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shufflemixer", description=f"Segment organs and tumors. {RESEARCH_ONLY}")
     parser.add_argument("--version", action="version", version=__version__)
@@ -63,19 +100,8 @@ def _parser() -> argparse.ArgumentParser:
             added.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
         return added
 
-    segment = command("segment", "Segment one scan.")
-    segment.add_argument("inputs", nargs="+", metavar="INPUT", help="a volume, a case folder or channel=PATH")
-    segment.add_argument("--model", required=True, help=_MODEL_HELP)
-    segment.add_argument("--output", required=True, type=_path, help="a .nii.gz or .seg.nrrd file")
-    segment.add_argument(
-        "--quality",
-        choices=("fast", "standard", "best"),
-        default="standard",
-        help="how far the windows overlap",
-    )
-    segment.add_argument(
-        "--force", action="store_true", help="segment even a scan that does not suit the model"
-    )
+    _segment_options(command("segment", "Segment one scan."))
+    _batch_options(command("batch", "Segment every case in a folder."))
 
     growth = command("predict-growth", "Preview where a brain hematoma may spread, if it expands.")
     growth.add_argument("ct", metavar="CT", type=_path, help="a head CT: a volume file or a DICOM folder")
@@ -108,6 +134,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--output", required=True, type=_path, help="a folder for the scores and pictures")
 
     command("models", "List the built-in models.", computes=False)
+    command("doctor", "Show the versions, and which device will be used and why.")
     command("demo", "Segment an example CT into ./shufflemixer-demo.")
     return parser
 

@@ -4,10 +4,14 @@ from argparse import Namespace
 from importlib.metadata import distribution
 from pathlib import Path
 
+from ShuffleMixerCore.commands.one_case import Outputs, Segmenter
 from ShuffleMixerCore.commands.segment import segment_files
 from ShuffleMixerCore.imaging.preview import write_preview
-from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
+from ShuffleMixerCore.imaging.reading import read_volume
+from ShuffleMixerCore.models.card import RESEARCH_ONLY
 from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.weights import load_model
+from ShuffleMixerCore.runtime.device import choose_device
 
 OUTPUT = Path("shufflemixer-demo")
 
@@ -17,15 +21,14 @@ def example_scan() -> Path:
 
 
 def run(options: Namespace) -> None:
-    folder = find_model("abdomen")
-    card = read_card(folder)
+    model = load_model(find_model("abdomen"))
+    card, labels, picture = model.card, OUTPUT / "abdomen.seg.nrrd", OUTPUT / "abdomen.png"
     print("Segmenting a chest CT without contrast, in 10 mm slices, that reaches into the upper abdomen.")
-    volumes, result = segment_files(
-        {"ct": example_scan()}, folder, OUTPUT / "abdomen.seg.nrrd", options.device
-    )
-    found = [label for label in card.labels if result.volumes_ml[label.value]]
-    picture, title = OUTPUT / "abdomen.png", f"{card.title}. {RESEARCH_ONLY}"
+    segmenter = Segmenter(model, choose_device(options.device))
+    report = segment_files([str(example_scan())], segmenter, Outputs(labels))
+    found = [label for label, entry in zip(card.labels, report.labels, strict=True) if entry.volume_ml]
+    scan, masks = read_volume(example_scan()), {"": read_volume(labels).voxels}
     write_preview(
-        volumes["ct"], {"": result.labels.voxels}, found, card.normalization.gray_range(), title, picture
+        scan, masks, found, card.normalization.gray_range(), f"{card.title}. {RESEARCH_ONLY}", picture
     )
     print(f"Wrote {picture}.")

@@ -1,60 +1,53 @@
 """`segment`: one scan, file to file."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from ShuffleMixerCore.commands.terminal import libraries_silenced, terminal_progress
-from ShuffleMixerCore.imaging.reading import read_volume
-from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.imaging.writing import check_output, write_labels
-from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard, read_card
+from ShuffleMixerCore.commands.one_case import Outputs, Report, Segmenter
+from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.models.card import RESEARCH_ONLY
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.segmentation.inputs import bind_inputs
-from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
-from ShuffleMixerCore.segmentation.tiling import Quality
+from ShuffleMixerCore.runtime.records import write_json
+from ShuffleMixerCore.segmentation.inputs import NO_HINTS, Hints, bind_inputs
 
 
 def run(options: Namespace) -> None:
-    folder = find_model(options.model)
-    files = bind_inputs(options.inputs, read_card(folder))
-    segment_files(files, folder, options.output, options.device, options.quality, options.force)
+    model = load_model(find_model(options.model))
+    model.card.require("segmentation")
+    segment_files(
+        options.inputs,
+        Segmenter(model, choose_device(options.device), options.quality, options.force),
+        Outputs(options.output, options.uncertainty, options.report),
+        Hints(tuple(options.series), options.channels),
+    )
 
 
 def segment_files(
-    files: dict[str, Path],
-    model_folder: Path,
-    output: Path,
-    device: str,
-    quality: Quality = "standard",
-    force: bool = False,
-) -> tuple[dict[str, Volume], Segmentation]:
-    """Segment, write `output` and print the volumes. Returns the scans with their result."""
-    check_output(output)
-    if output.exists() and any(file.exists() and output.samefile(file) for file in files.values()):
-        raise InputError(
-            f"{output} is also an input, which would be lost. Choose another name for the output."
-        )
-    model, chosen = load_model(model_folder), choose_device(device)
-    with libraries_silenced():
-        volumes = {channel: read_volume(file) for channel, file in files.items()}
-    with terminal_progress() as progress:
-        result = segment(volumes, model, chosen, progress, quality, force)
-    write_labels(
-        result.labels, [label for label in model.card.labels if result.volumes_ml[label.value]], output
-    )
-    if len(files) > 1:
-        print(*(f"{channel}: {file}" for channel, file in files.items()), sep="\n")
-    print(f"Device: {result.device.describe()}")
-    _print_volumes(model.card, result)
-    print(f"Wrote {output}. {RESEARCH_ONLY}")
-    return volumes, result
+    inputs: Sequence[str], segmenter: Segmenter, outputs: Outputs, hints: Hints = NO_HINTS
+) -> Report:
+    """Segment, write the outputs and print the volumes."""
+    outputs.check()
+    with terminal_progress() as shown:
+        progress, warnings = shown.recording()
+        sources = bind_inputs(inputs, segmenter.model.card, hints, progress.part(0, 0, "Finding the scan"))
+        report = segmenter.run(sources, outputs, progress, warnings)
+    if outputs.report:
+        write_json(outputs.report, asdict(report))
+    _print(report, list(filter(None, (outputs.labels, outputs.uncertainty, outputs.report))))
+    return report
 
 
-def _print_volumes(card: ModelCard, result: Segmentation) -> None:
-    width = max(len(label.name) for label in card.labels)
-    for label in card.labels:
-        volume = result.volumes_ml[label.value]
-        print(f"{label.value:4}  {label.name:{width}}  {f'{volume:.1f} mL' if volume else 'not found':>10}")
+def _print(report: Report, written: Sequence[Path]) -> None:
+    print(*(f"{channel}: {source}" for channel, source in report.inputs.items()), sep="\n")
+    print(f"Device: {report.device}")
+    width = max(len(label.name) for label in report.labels)
+    for label in report.labels:
+        volume = f"{label.volume_ml:.1f} mL" if label.volume_ml else "not found"
+        print(f"{label.value:4}  {label.name:{width}}  {volume:>10}")
+    if place := report.least_certain_ras_mm:
+        print(f"Least certain at R,A,S = {','.join(f'{mm:.1f}' for mm in place)} mm")
+    print(f"Wrote {', '.join(map(str, written))}. {RESEARCH_ONLY}")

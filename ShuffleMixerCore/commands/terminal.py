@@ -1,6 +1,5 @@
 """Progress and warnings on standard error."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -13,19 +12,6 @@ from ShuffleMixerCore.runtime.progress import Progress, TimeLeft
 _WIDTH = 24
 _FORMAT = f"{{percentage:3.0f}}% |{{bar:{_WIDTH}}}| {{desc}}"
 _LOG_SECONDS = 30  # between lines, where standard error is a file and a bar cannot redraw itself
-
-
-@contextmanager
-def libraries_silenced() -> Iterator[None]:
-    """ITK's readers print their own complaints about a bad file, ahead of our plain message."""
-    standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 2)
-    try:
-        yield
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
-        os.close(nowhere)
 
 
 @contextmanager

@@ -1,85 +1,113 @@
-"""Binding the files that a user gives to a model's channels: by name, never by position."""
+"""Binding what a user gives to a model's channels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ShuffleMixerCore.imaging.reading import volume_files, volume_stem
+from ShuffleMixerCore.imaging.dicom.finding import find_series, has_slices
+from ShuffleMixerCore.imaging.reading import is_dicom, volume_files
+from ShuffleMixerCore.imaging.source import Source
 from ShuffleMixerCore.models.card import Channel, ModelCard
-from ShuffleMixerCore.models.channels import channel_named, words
+from ShuffleMixerCore.models.channels import channel_named
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+from ShuffleMixerCore.segmentation.channel_files import (
+    files_by_name,
+    files_in_case_folder,
+    is_label_file,
+    layers_by_name,
+    series_by_name,
+)
 
 
-def bind_inputs(inputs: Sequence[str], card: ModelCard) -> dict[str, Path]:
-    """`inputs` is one case folder, or files, each either plain or written as `channel=PATH`."""
-    names = [channel.name for channel in card.channels]
-    bound: dict[str, Path] = {}
+@dataclass(frozen=True)
+class Hints:
+    """What names cannot tell. `series` holds `S` or `channel=S`, and `channels` a 4D file's order."""
+
+    series: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+
+    def series_by_channel(self, card: ModelCard) -> dict[str, str]:
+        choices = {}
+        for text in self.series:
+            name, is_pair, choice = text.partition("=")
+            channel = channel_named(card.channels, name) if is_pair else None
+            if channel is None and len(card.channels) == 1:
+                channel, choice = card.channels[0].name, text
+            if channel is None or channel in choices:
+                names = ", ".join(channel.name for channel in card.channels)
+                raise InputError(
+                    f"Cannot place --series {text}. Write --series CHANNEL=NUMBER, once for each of: {names}."
+                )
+            choices[channel] = choice
+        return choices
+
+
+NO_HINTS = Hints()
+
+
+def bind_inputs(
+    inputs: Sequence[str], card: ModelCard, hints: Hints = NO_HINTS, progress: Progress = SILENT
+) -> dict[str, Source]:
+    """`inputs` is one case folder or 4D file, or scans that are each plain or written as `channel=PATH`."""
+    names, choices = [channel.name for channel in card.channels], hints.series_by_channel(card)
+    paths, plain = _pairs_and_plain(inputs, card)
+    wanted = [channel for channel in card.channels if channel.name not in paths]
+    bound: dict[str, Source] = {}
+    if len(plain) > len(wanted):
+        raise InputError(
+            f"The model {card.name} takes one volume for each of: {', '.join(names)}, but {len(inputs)} "
+            f"were given ({', '.join(inputs)}). Segment one case at a time, or a folder of them with batch."
+        )
+    if len(plain) == 1 and (plain[0].is_dir() or is_dicom(plain[0])):
+        bound = _in_folder(plain[0], wanted, choices, progress)
+    elif len(plain) == len(names) == 1:
+        paths[names[0]] = plain[0]
+    elif len(plain) == len(inputs) == 1 and (layers := layers_by_name(plain[0], wanted, hints.channels)):
+        bound = {name: Source(plain[0], layer=layer) for name, layer in layers.items()}
+    else:
+        paths |= files_by_name(plain, wanted, ", ".join(inputs))
+    bound |= {name: Source.at(path, choices.get(name), progress) for name, path in paths.items()}
+    for name, choice in choices.items():
+        if bound[name].series is None:
+            raise InputError(f"{bound[name].path} is not DICOM, so it has no series {choice}. Omit --series.")
+    if hints.channels and bound[names[0]].layer is None:
+        raise InputError(f"--channels is for one 4D file, which {', '.join(inputs)} is not. Omit it.")
+    if len({source.series.header.patient for source in bound.values() if source.series}) > 1:
+        progress.warn("The DICOM series name different patients. Check that they belong together.")
+    return {name: bound[name] for name in names}
+
+
+def _pairs_and_plain(inputs: Sequence[str], card: ModelCard) -> tuple[dict[str, Path], list[Path]]:
+    pairs: dict[str, Path] = {}
     plain = []
     for text in inputs:
         name, is_pair, path = text.partition("=")
         if not is_pair or Path(text).exists() or Path(name).name != name:
+            if not text or not Path(text).exists():
+                raise InputError(f"There is no file or folder {text}. Check the path.")
             plain.append(Path(text))
             continue
         channel = channel_named(card.channels, name)
-        if channel is None or channel in bound:
+        if channel is None or channel in pairs:
             cause = (
                 f"'{name}' is given twice" if channel else f"The model {card.name} has no channel '{name}'"
             )
-            raise InputError(f"{cause} ({text}). Give one file for each of: {', '.join(names)}.")
-        bound[channel] = Path(path).expanduser()
-    for path_given in plain:
-        if not path_given.exists():
-            raise InputError(f"There is no file or folder {path_given}. Check the path.")
-    wanted = [channel for channel in card.channels if channel.name not in bound]
-    if len(plain) == 1 and plain[0].is_dir():
-        bound |= files_in_case_folder(plain[0], wanted)
-    elif len(plain) == len(names) == len(wanted) == 1:
-        bound[names[0]] = plain[0]
-    elif len(plain) > len(wanted):
-        raise InputError(
-            f"The model {card.name} takes one volume for each of: {', '.join(names)}, but {len(inputs)} "
-            f"were given ({', '.join(inputs)}). Segment one case at a time."
-        )
-    else:
-        bound |= _by_name(plain, wanted, ", ".join(inputs))
-    return {name: bound[name] for name in names}
+            names = ", ".join(channel.name for channel in card.channels)
+            raise InputError(f"{cause} ({text}). Give one file for each of: {names}.")
+        pairs[channel] = Path(path).expanduser()
+    return pairs, plain
 
 
-def files_in_case_folder(folder: Path, channels: Sequence[Channel]) -> dict[str, Path]:
-    files = volume_files(folder)
-    if not files:
-        raise InputError(
-            f"The folder {folder} holds no NIfTI, NRRD or MetaImage volume. "
-            "If it is a DICOM series, load it in Slicer, or convert it to one of these."
-        )
-    if len(files) == len(channels) == 1:
-        return {channels[0].name: files[0]}
-    return _by_name(files, channels, f"the folder {folder}")
-
-
-def _by_name(files: Sequence[Path], channels: Sequence[Channel], where: str) -> dict[str, Path]:
-    names = [words(volume_stem(file) or file.name) for file in files]
-    endings = [_without_case_name(name, names, len(channels)) for name in names]
-    readings = [[channel_named(channels, " ".join(name)) for name in each] for each in (names, endings)]
-    found = max(readings, key=lambda reading: sum(reading.count(channel.name) == 1 for channel in channels))
-    for channel in channels:
-        if found.count(channel.name) > 1:
-            rivals = " and ".join(
-                file.name for file, name in zip(files, found, strict=True) if name == channel.name
-            )
-            raise InputError(
-                f"In {where}, {rivals} could each be {channel.name}. Choose with {channel.name}=PATH."
-            )
-    if missing := [channel.name for channel in channels if channel.name not in found]:
-        raise InputError(
-            f"Found no {', '.join(missing)} in {where}. The model needs each of its channels: put the "
-            f"channel's name in the file's name, or write {missing[0]}=PATH. Split a 4D file first."
-        )
-    return {channel.name: files[found.index(channel.name)] for channel in channels}
-
-
-def _without_case_name(name: list[str], names: list[list[str]], channels: int) -> list[str]:
-    """What the files of all channels start with says nothing of a channel, as in `t2_study_flair`."""
-    shared = [
-        n for n in range(len(name)) if sum(other[:n] == name[:n] for other in names) >= max(channels, 2)
-    ]
-    return name[max(shared, default=0) :]
+def _in_folder(
+    folder: Path, channels: Sequence[Channel], choices: Mapping[str, str], progress: Progress
+) -> dict[str, Source]:
+    """A lone volume file beside DICOM slices may be an earlier result, so the slices come first."""
+    files = [file for file in volume_files(folder) if not is_label_file(file)] if folder.is_dir() else []
+    converted = len(files) >= len(channels) > 1 and not choices
+    if converted or not is_dicom(folder) or (files and not has_slices(folder)):
+        return {name: Source(file) for name, file in files_in_case_folder(folder, channels).items()}
+    chosen = series_by_name(find_series(folder, progress), folder, channels, choices)
+    if files:
+        progress.warn(f"{folder} holds DICOM, which was used, and also {files[0].name}, which was not.")
+    return {name: Source(folder, series) for name, series in chosen.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 from ShuffleMixerCore.imaging.reading import volume_files, volume_stem
 from ShuffleMixerCore.models.channels import MR_SEQUENCES, words
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.segmentation.inputs import files_in_case_folder
+from ShuffleMixerCore.segmentation.channel_files import files_in_case_folder
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.naming import tumor_labels
 

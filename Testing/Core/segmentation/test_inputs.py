@@ -17,6 +17,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def paths(inputs, card):
+    return {channel: source.path for channel, source in bind_inputs(inputs, card).items()}
+
+
 def touched(*names):
     for name in names:
         Path(name).touch()
@@ -26,22 +30,22 @@ def touched(*names):
 @pytest.mark.parametrize("prefix", ["", "Brats18_1_", "glioma_T2_study_", "post_op_"])
 def test_a_case_folder_binds_by_the_part_of_the_names_that_differs(prefix):
     touched(*(f"{prefix}{name}.nii.gz" for name in (*SEQUENCES, "seg")), f"._{prefix}t1.nii.gz", "notes.txt")
-    assert bind_inputs(["."], TUMOR) == {name: Path(f"{prefix}{name}.nii.gz") for name in SEQUENCES}
+    assert paths(["."], TUMOR) == {name: Path(f"{prefix}{name}.nii.gz") for name in SEQUENCES}
 
 
 def test_a_result_saved_into_the_case_folder_does_not_disturb_the_next_run():
     touched(*(f"post_op_{name}.nii.gz" for name in SEQUENCES), "result.nii.gz")
-    assert bind_inputs(["."], TUMOR) == {name: Path(f"post_op_{name}.nii.gz") for name in SEQUENCES}
+    assert paths(["."], TUMOR) == {name: Path(f"post_op_{name}.nii.gz") for name in SEQUENCES}
 
 
 def test_pairs_and_named_files_bind_in_any_order():
     files = touched("x_flair.nii", "x_t2.nii", "a.nii", "b.nii")
-    bound = bind_inputs([files[0], "T1c=b.nii", files[1], "t1=a.nii"], TUMOR)
+    bound = paths([files[0], "T1c=b.nii", files[1], "t1=a.nii"], TUMOR)
     assert [path.name for path in bound.values()] == ["a.nii", "b.nii", "x_t2.nii", "x_flair.nii"]
 
 
 def test_a_file_with_an_equals_sign_in_its_name_is_a_file():
-    assert bind_inputs(touched("id=7.nii"), CARD) == {"ct": Path("id=7.nii")}
+    assert paths(touched("id=7.nii"), CARD) == {"ct": Path("id=7.nii")}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,138 @@
+"""One case from its files to its result's files, for `segment`, `batch` and `demo` alike."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ShuffleMixerCore import __version__
+from ShuffleMixerCore.imaging.dicom.files import needing_packages
+from ShuffleMixerCore.imaging.source import Source, read_sources
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.imaging.writing import OUTPUT_ENDINGS, check_output, write_labels, write_volume
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard
+from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
+from ShuffleMixerCore.segmentation.tiling import Quality
+
+RESULT_ENDINGS = (*OUTPUT_ENDINGS, ".dcm")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    labels: Path
+    uncertainty: Path | None = None
+    report: Path | None = None
+
+    def check(self) -> None:
+        """Fail before any long work."""
+        check_output(self.labels, RESULT_ENDINGS)
+        if self.uncertainty:
+            check_output(self.uncertainty)
+        if self.report:
+            check_output(self.report, (".json",))
+        if self.uncertainty and self.uncertainty.resolve() == self.labels.resolve():
+            raise InputError(f"{self.labels} is named for two outputs. Give each its own file.")
+
+    def check_against(self, sources: Mapping[str, Source]) -> None:
+        for path in filter(None, (self.labels, self.uncertainty)):
+            files = (file for source in sources.values() for file in source.files())
+            if path.exists() and any(file.exists() and path.samefile(file) for file in files):
+                raise InputError(f"{path} is also an input, which would be lost. Choose another name for it.")
+        if self.labels.suffix == ".dcm":
+            first = next(iter(sources.values()))
+            if first.series is None:
+                raise InputError(
+                    f"{first.path} is not DICOM, and a DICOM SEG must refer to its source series. "
+                    "Give the DICOM folder, or choose an output that ends in .nii.gz or .seg.nrrd."
+                )
+            with needing_packages(self.labels):
+                from ShuffleMixerCore.segmentation.dicom_seg import source_images
+            source_images(first.series)
+
+
+@dataclass(frozen=True)
+class LabelVolume:
+    value: int
+    name: str
+    volume_ml: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What `--report` writes. A batch keeps one per case, with a `stamp` of all that it was made from."""
+
+    format_version: int = 1
+    use: str = RESEARCH_ONLY
+    shufflemixer: str = __version__
+    model: str
+    quality: str
+    device: str
+    inputs: dict[str, str]
+    output: str
+    labels: tuple[LabelVolume, ...]
+    warnings: tuple[str, ...]
+    least_certain_ras_mm: tuple[float, float, float] | None = None
+    stamp: str | None = None
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    model: Model
+    device: Device
+    quality: Quality = "standard"
+    force: bool = False
+
+    def run(
+        self, sources: Mapping[str, Source], outputs: Outputs, progress: Progress, warnings: Sequence[str]
+    ) -> Report:
+        """Writes all but the report. `warnings` is the list in which `progress` records them."""
+        outputs.check_against(sources)
+        volumes = read_sources(sources, progress.part(0, 0.08, "Reading the scan"))
+        rate, card = outputs.uncertainty is not None, self.model.card
+        part = progress.part(0.08, 0.97)
+        result = segment(volumes, self.model, self.device, part, self.quality, self.force, uncertainty=rate)
+        progress.part(0.97, 1, "Writing").update(0)
+        _write_labels(result, card, sources, outputs.labels, _without_paths(warnings, sources))
+        if outputs.uncertainty and isinstance(result.uncertainty, Volume):
+            write_volume(result.uncertainty, outputs.uncertainty)
+        return Report(
+            model=card.name,
+            quality=self.quality,
+            device=result.device.describe(),
+            inputs={channel: source.describe() for channel, source in sources.items()},
+            output=str(outputs.labels),
+            labels=tuple(
+                LabelVolume(label.value, label.name, round(result.volumes_ml[label.value], 6))
+                for label in card.labels
+            ),
+            warnings=tuple(warnings),
+            least_certain_ras_mm=result.least_certain,
+        )
+
+
+def _write_labels(
+    result: Segmentation, card: ModelCard, sources: Mapping[str, Source], path: Path, warnings: Sequence[str]
+) -> None:
+    found = [label for label in card.labels if result.volumes_ml[label.value]]
+    if path.suffix == ".dcm" and (series := sources[card.channels[0].name].series):
+        from ShuffleMixerCore.segmentation.dicom_seg import write_dicom_seg
+
+        write_dicom_seg(result.labels.voxels, found, card, series, path, warnings)
+    else:
+        write_labels(result.labels, found, path, warnings)
+
+
+def _without_paths(warnings: Sequence[str], sources: Mapping[str, Source]) -> list[str]:
+    """A result is passed on, and the scan's path often holds the patient's name."""
+    paths = sorted({str(source.path) for source in sources.values()}, key=len, reverse=True)
+    channels = {str(source.path): channel for channel, source in sources.items()}
+    pattern = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, paths))})(?!\w)")
+
+    def channel(match: re.Match[str]) -> str:
+        return f"<{channels[match[0]]}>" if len(paths) > 1 else "<scan>"
+
+    return [pattern.sub(channel, warning) for warning in warnings]

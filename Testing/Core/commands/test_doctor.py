@@ -1,0 +1,45 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from ShuffleMixerCore.commands.doctor import report
+
+without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+
+
+def test_doctor_names_the_versions_and_the_device(cli):
+    result = cli("doctor", "--device", "cpu")
+    text = " ".join(result.out.split())
+    assert (result.code, "Remedy" in text) == (0, False)
+    assert f"torch {torch.__version__}" in text
+    assert "Decodes JPEG, JPEG-LS, JPEG 2000" in text
+    assert "as requested" in text
+
+
+@without_gpu
+@pytest.mark.parametrize(
+    ("built", "announced", "cause", "remedy"),
+    [
+        (False, False, "no CUDA support", "install a CUDA build"),
+        (True, False, "working driver", "nvidia-smi"),
+        (True, True, "a test kernel failed", "may lack kernels for the GPU"),
+    ],
+)
+def test_each_reason_for_the_cpu_has_its_remedy(monkeypatch, built, announced, cause, remedy):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: announced)
+    entries = dict(report())
+    assert cause in entries["Device"]
+    assert remedy in entries["Remedy"]
+
+
+def test_doctor_runs_with_every_package_missing(root):
+    command = [sys.executable, "-S", "-m", "ShuffleMixerCore", "doctor"]  # -S hides site-packages
+    text = " ".join(
+        subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert "torch missing" in text
+    assert "pip install torch" in text
+    assert "PyTorch does not load" in text
