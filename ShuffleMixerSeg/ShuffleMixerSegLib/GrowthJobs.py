@@ -1,0 +1,152 @@
+"""The three growth jobs: outlining a bleed, predicting its growth and comparing that with a follow-up."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+from . import GrowthNodes as nodes
+from .GrowthComparison import Comparison, ComparisonRecord, addComparison
+from .GrowthMasks import BLOOD_COLOR, Hematoma, Mask, segmentOf, trimmed
+from .GrowthPrediction import Prediction, PredictionRecord, addPrediction, scenariosOf
+from .GrowthScenarios import readScenarios, wholeHounsfield
+from .Job import Job
+from .Scans import Scan, localIjkToRas, scanOf, toModel, warningsAboutVolumes
+from .Segments import canTake, measureSegments, replaceUntouched
+from .Worker import Event, Worker
+
+_OUTLINE = "outline"
+
+
+@dataclass(frozen=True)
+class Outline:
+    segmentation: Any
+    segmentId: str
+    warnings: list[str]
+
+
+class OutlineJob(Job):
+    def __init__(self, worker: Worker, ct: Any, point: list[float]) -> None:
+        super().__init__(worker, {"ct": ct})
+        self.result: Outline | None = None
+        local = [0.0] * 3
+        ct.TransformPointFromWorld(point, local)
+        self._point = (toModel(ct) @ [*local, 1])[:3].tolist()
+
+    def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
+        return {"type": "outline", "inputs": inputs, "point": self._point, "output": str(folder)}
+
+    def _apply(self, result: Event, folder: Path) -> None:
+        ct = self._reference
+        mask = Scan(_onGrid(folder / "baseline.npy", ct) > 0, localIjkToRas(ct))
+        segment = segmentOf(mask, "hematoma", BLOOD_COLOR)
+        earlier = [node for node in nodes.segmentationsOn(ct, _OUTLINE) if canTake(node, [ct])]
+        node = earlier[-1] if earlier else nodes.addSegmentation(_OUTLINE, f"{ct.GetName()} - outline", ct)
+        self.result = Outline(node, replaceUntouched(node, {1: segment}, ct)[1], self.warnings)
+
+
+class PredictionJob(Job):
+    afterCancel = "No prediction was made."
+
+    def __init__(
+        self, worker: Worker, ct: Any, baseline: Hematoma, model: str, modelTitle: str, device: str
+    ) -> None:
+        super().__init__(worker, {"ct": ct, "mask": baseline.mask()})
+        self.result: Prediction | None = None
+        self._baseline, self._model, self._modelTitle, self._device = baseline, model, modelTitle, device
+
+    def _scan(self, volume: Any) -> Scan:
+        return volume.seenWith(self._reference) if isinstance(volume, Mask) else super()._scan(volume)
+
+    def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
+        choices = {"model": self._model, "device": self._device}
+        return {"type": "growth", **choices, "inputs": inputs, "output": str(folder)}
+
+    def _apply(self, result: Event, folder: Path) -> None:
+        ct, baseline = self._reference, self._baseline
+        frames = readScenarios(folder, result["box"], ct)
+        self.warnings += [*warningsAboutVolumes([ct]), *_warningsAboutMask(baseline, ct)]
+        record = PredictionRecord(
+            model=self._model,
+            modelTitle=self._modelTitle,
+            caveat=result["caveat"],
+            finished=datetime.datetime.now().isoformat(timespec="seconds"),
+            device=result["device"],
+            seconds=result["seconds"],
+            warnings=self.warnings,
+            sourceId=baseline.segmentId,
+            sourceTitle=baseline.title(),
+            sourceFootprint=baseline.footprint(),
+        )
+        self.result = addPrediction(ct, baseline, frames, record)
+
+
+class ComparisonJob(Job):
+    """Scores the whole change of the scenario on show, so that the slider cannot tune the score."""
+
+    afterCancel = "Nothing was compared."
+
+    def __init__(self, worker: Worker, prediction: Prediction, followUpCt: Any, followUp: Hematoma) -> None:
+        self._record, scenarios = prediction.record, scenariosOf(prediction)
+        before, after = (trimmed(scenarios.hematoma(self._record.scenario, share)) for share in (0, 1))
+        inputs = {
+            "ct": prediction.ct,
+            "mask": Mask("the baseline", prediction.segmentation, lambda: before),
+            "predicted": Mask("the prediction", prediction.segmentation, lambda: after),
+            "follow_up_ct": followUpCt,
+            "follow_up_mask": followUp.mask(),
+        }
+        super().__init__(worker, inputs)
+        self.result: Comparison | None = None
+        self._prediction, self._followUpCt, self._followUp = prediction, followUpCt, followUp
+
+    def _scan(self, volume: Any) -> Scan:
+        """Neither CT is warped, so everything is seen in the world."""
+        return volume.seenWith(self._followUpCt) if isinstance(volume, Mask) else scanOf(volume, volume)
+
+    def _request(self, inputs: dict[str, Event], folder: Path) -> Event:
+        return {"type": "compare", "model": self._record.model, "inputs": inputs, "output": str(folder)}
+
+    def _apply(self, result: Event, folder: Path) -> None:
+        ct, figures = self._reference, self._prediction.figures()
+        if (obstacle := self._prediction.obstacle()) or figures is None:
+            raise InputError(obstacle)
+        outcomes, moved = (_onGrid(folder / f"{name}.npy", ct) for name in ("comparison", "follow-up-ct"))
+        self.warnings += warningsAboutVolumes([ct, self._followUpCt])
+        self.warnings += _warningsAboutMask(self._followUp, self._followUpCt)
+        record = ComparisonRecord(
+            caveat=self._record.caveat,
+            scenario=self._record.scenario,
+            followUpTitle=self._followUp.title(),
+            baselineMl=figures.baseline_ml,
+            followUpMl=result["follow_up_ml"],
+            agreement=result["agreement"],
+            metrics=result["metrics"],
+            warnings=self.warnings,
+        )
+        self.result = addComparison(self._prediction.segmentation, outcomes, wholeHounsfield(moved), record)
+
+
+def _onGrid(path: Path, ct: Any) -> np.ndarray:
+    array = np.load(path)
+    if array.shape[::-1] != ct.GetImageData().GetDimensions():
+        raise InputError("The result does not fit the scan, and was discarded. Run again.")
+    return array
+
+
+def _warningsAboutMask(hematoma: Hematoma, ct: Any) -> list[str]:
+    node, warnings = hematoma.segmentation, []
+    if (drawnOn := hematoma.drawnOn()) not in (None, ct):
+        warnings.append(
+            f'"{hematoma.title()}" was drawn on "{drawnOn.GetName()}". Check that it fits "{ct.GetName()}".'
+        )
+    if nodes.kindOf(node) == _OUTLINE and measureSegments(node)[hematoma.segmentId].untouched:
+        warnings.append(
+            f'The hematoma in "{ct.GetName()}" comes from one click, which can miss faint blood or take in '
+            "bright brain near bone. Check every slice, and use Edit to correct it."
+        )
+    return warnings

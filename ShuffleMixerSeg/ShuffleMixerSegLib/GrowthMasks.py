@@ -1,0 +1,128 @@
+"""Hematoma masks: from a segment to the worker, and from an array to a segment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from scipy import ndimage
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+from .Scans import Scan, scanOf
+from .Segments import LABELMAP
+
+Color = tuple[int, int, int]
+BLOOD_COLOR = (230, 60, 60)
+
+
+@dataclass(frozen=True)
+class Hematoma:
+    """One segment of a segmentation node. It may have been removed since."""
+
+    segmentation: Any
+    segmentId: str
+
+    def segment(self) -> Any:
+        isPresent = slicer.mrmlScene.IsNodePresent(self.segmentation)
+        return self.segmentation.GetSegmentation().GetSegment(self.segmentId) if isPresent else None
+
+    def title(self) -> str:
+        return f"{self.segment().GetName()} in {self.segmentation.GetName()}"
+
+    def drawnOn(self) -> Any:
+        return self.segmentation.GetNodeReference(self.segmentation.GetReferenceImageGeometryReferenceRole())
+
+    def voxels(self) -> Scan | None:
+        """In the space of the segmentation's parent transform. None when there are none."""
+        segment = self.segment()
+        layer = segment and segment.GetRepresentation(LABELMAP)
+        if layer is None or layer.IsEmpty() or layer.GetPointData().GetScalars() is None:
+            return None
+        values = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(layer.GetDimensions()[::-1])
+        matrix = vtk.vtkMatrix4x4()
+        layer.GetImageToWorldMatrix(matrix)
+        ijkToRas = shifted(slicer.util.arrayFromVTKMatrix(matrix), layer.GetExtent()[::2])
+        return trimmed(Scan(values == segment.GetLabelValue(), ijkToRas))
+
+    def mask(self) -> "Mask":
+        if self.segmentation.GetSegmentation().GetSourceRepresentationName() != LABELMAP:
+            raise InputError(
+                f'"{self.title()}" is not a labelmap. Open it in Segment Editor, which offers to convert it.'
+            )
+        if self.voxels() is None:
+            raise InputError(f'"{self.title()}" is empty. Draw the hematoma in it, or click in the bleed.')
+        return Mask(self.title(), self.segmentation, self.voxels)
+
+    def footprint(self) -> list[float]:
+        """The voxels' number and center in mm, which saving and reopening keep, and editing does not."""
+        mask = self.voxels()
+        if mask is None:
+            return [0.0] * 4
+        places = np.argwhere(mask.voxels)[:, ::-1]
+        return [float(len(places)), *(mask.ijkToRas[:3] @ [*places.mean(axis=0), 1]).tolist()]
+
+
+class Mask:
+    """Stands among a job's volumes, so that the job exports it and notices a change during the run.
+
+    `read` gives its present voxels in the space of the parent transform of `placedAs`.
+    """
+
+    def __init__(self, name: str, placedAs: Any, read: Callable[[], Scan | None]) -> None:
+        self._name, self._placedAs, self._read = name, placedAs, read
+
+    def GetName(self) -> str:
+        return self._name
+
+    def GetImageData(self) -> Scan | None:
+        return self._read() if slicer.mrmlScene.IsNodePresent(self._placedAs) else None
+
+    def seenWith(self, ct: Any) -> Scan:
+        """In the space in which the model sees `ct`."""
+        mask = self._read()
+        assert mask is not None
+        content = volumeOf(Scan(np.pad(mask.voxels, 1).view(np.uint8), shifted(mask.ijkToRas, (-1, -1, -1))))
+        scan = scanOf(self._placedAs, ct, {self._placedAs: content, ct: ct})
+        return Scan((scan.voxels >= 0.5).view(np.uint8), scan.ijkToRas)
+
+
+def shifted(ijkToRas: np.ndarray, corner: Any) -> np.ndarray:
+    """The matrix of the grid that starts at the voxel `corner`, given as (I, J, K)."""
+    matrix = ijkToRas.copy()
+    matrix[:, 3] = ijkToRas @ [*corner, 1]
+    return matrix
+
+
+def trimmed(mask: Scan) -> Scan | None:
+    """A boolean mask cut to its true voxels, or None without any."""
+    for box in ndimage.find_objects(mask.voxels.view(np.uint8)):
+        return Scan(mask.voxels[box], shifted(mask.ijkToRas, [part.start for part in reversed(box)]))
+    return None
+
+
+def volumeOf(scan: Scan) -> Any:
+    """A volume node outside the scene."""
+    node = slicer.vtkMRMLScalarVolumeNode()
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(scan.ijkToRas))
+    slicer.util.updateVolumeFromArray(node, scan.voxels)
+    return node
+
+
+def segmentOf(mask: Scan, name: str, color: Color) -> Any:
+    """A boolean mask, which may be empty, as a segment with a layer of its own."""
+    layer = slicer.vtkOrientedImageData()
+    layer.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(mask.ijkToRas))
+    voxels = np.zeros(0, np.uint8)
+    for box in ndimage.find_objects(mask.voxels.view(np.uint8)):
+        layer.SetExtent([end for part in reversed(box) for end in (part.start, part.stop - 1)])
+        voxels = mask.voxels[box].astype(np.uint8).ravel()
+    layer.GetPointData().SetScalars(numpy_to_vtk(voxels, deep=True))
+    segment = slicer.vtkSegment()
+    segment.SetName(name)
+    segment.SetColor(*(value / 255 for value in color))
+    segment.AddRepresentation(LABELMAP, layer)
+    return segment
