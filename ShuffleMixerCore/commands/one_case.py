@@ -8,17 +8,18 @@ from pathlib import Path
 from ShuffleMixerCore import __version__
 from ShuffleMixerCore.imaging.dicom.files import needing_packages
 from ShuffleMixerCore.imaging.source import Source, read_sources
-from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.imaging.writing import OUTPUT_ENDINGS, check_output, write_labels, write_volume
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
 from ShuffleMixerCore.segmentation.tiling import Quality
 
 RESULT_ENDINGS = (*OUTPUT_ENDINGS, ".dcm")
+_MODALITIES = ("CT", "MR", "PT", "NM", "US")  # converters write others, such as OT, whatever the scan was
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,14 @@ class Segmenter:
     ) -> Report:
         """Writes all but the report. `warnings` is the list in which `progress` records them."""
         outputs.check_against(sources)
+        self._check_modality(sources, progress)
         volumes = read_sources(sources, progress.part(0, 0.08, "Reading the scan"))
         rate, card = outputs.uncertainty is not None, self.model.card
         part = progress.part(0.08, 0.97)
         result = segment(volumes, self.model, self.device, part, self.quality, self.force, uncertainty=rate)
         progress.part(0.97, 1, "Writing").update(0)
         _write_labels(result, card, sources, outputs.labels, _without_paths(warnings, sources))
-        if outputs.uncertainty and isinstance(result.uncertainty, Volume):
+        if outputs.uncertainty and result.uncertainty:
             write_volume(result.uncertainty, outputs.uncertainty)
         return Report(
             model=card.name,
@@ -112,6 +114,20 @@ class Segmenter:
             warnings=tuple(warnings),
             least_certain_ras_mm=result.least_certain,
         )
+
+    def _check_modality(self, sources: Mapping[str, Source], progress: Progress) -> None:
+        """The values alone can mislead: an MR phase map has the range of a CT."""
+        card = self.model.card
+        for series in filter(None, (source.series for source in sources.values())):
+            modality = series.header.modality
+            if card.modality in ("CT", "MR") and modality in _MODALITIES and modality != card.modality:
+                objection = (
+                    f"{series.name} is {modality} by its DICOM header, and the model {card.name} needs "
+                    f"{card.modality}. Choose another series or model."
+                )
+                if not self.force:
+                    raise UnsuitableError(objection)
+                progress.warn(objection)
 
 
 def _write_labels(

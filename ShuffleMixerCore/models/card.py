@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ShuffleMixerCore.models.expectations import Expectations
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import decode, read_json, write_json
 
@@ -163,6 +164,7 @@ class ModelCard:
     A model of the task `growth` has the entry `growth`, and its outputs are a velocity along R, A and S.
     `spacing_mm` runs along R, A and S. `window` is the edge of the network's input cube in voxels.
     A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
+    `mirror` says that the model was trained on mirror images too, with partner labels swapped.
     """
 
     format_version: int = FORMAT_VERSION
@@ -178,6 +180,8 @@ class ModelCard:
     labels: tuple[Label, ...]
     regions: tuple[Region, ...] = ()
     largest_extent_mm: float | None = None
+    mirror: bool = False
+    expects: Expectations = field(default_factory=Expectations)
     growth: Growth | None = None
     provenance: Provenance = Provenance()
 

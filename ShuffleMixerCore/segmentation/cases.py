@@ -16,7 +16,7 @@ from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.channels import words
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.channel_files import is_label_file, series_by_name
+from ShuffleMixerCore.segmentation.channel_files import descriptions_of, is_label_file, series_by_name
 from ShuffleMixerCore.segmentation.inputs import Hints, bind_inputs
 
 
@@ -38,7 +38,9 @@ def find_cases(
     """Each subfolder, each volume file or set of sequences, and each series whose files lie loose."""
 
     def case(name: str, paths: Sequence[Path]) -> BatchCase:
-        return BatchCase(name, tuple(paths), partial(bind_inputs, list(map(str, paths)), card, hints))
+        stacked = len(card.channels) > 1 and len(paths) == 1 and paths[0].is_file()
+        described = descriptions_of(paths[0]) if stacked else []
+        return BatchCase(name, (*paths, *described), partial(bind_inputs, list(map(str, paths)), card, hints))
 
     files = [file for file in volume_files(folder) if not is_label_file(file)]
     children = [child for child in sorted(folder.iterdir()) if not child.name.startswith((".", "__MACOSX"))]
@@ -79,14 +81,19 @@ def _loose_series(
         return {name: Source(folder, series) for name, series in chosen.items()}
 
     def own_case(series: Series) -> BatchCase:
-        name = series.files[0].name.removesuffix(".dcm") if len(series.files) == 1 else f"series-{series.key}"
-        return BatchCase(name, tuple(series.files), lambda _: {card.channels[0].name: Source(folder, series)})
+        path, name = folder, f"series-{series.key}"
+        if len(series.files) == 1:
+            path, shared = series.files[0], sum(other.files == series.files for other in scans) > 1
+            name = path.name.removesuffix(".dcm") + f"-{series.key}" * shared
+        source = Source(path, replace(series, name=f"{path} (series {series.key})"))
+        return BatchCase(name, tuple(series.files), lambda _: {card.channels[0].name: source})
 
     try:
         scans = scans_among(find_series(folder, progress, files))
     except InputError:
         scans = []  # the one case fails with the same error, and the others go on
-    if len(scans) > 1 and len(card.channels) == 1 and not choices:
+    apart = len(scans) > 1 or any(len(series.files) == 1 for series in scans)
+    if apart and len(card.channels) == 1 and not choices:
         return list(map(own_case, scans))
     return [BatchCase(folder.resolve().name, tuple(files), as_one_case)]
 

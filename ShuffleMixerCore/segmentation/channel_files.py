@@ -53,12 +53,16 @@ def files_by_name(files: Sequence[Path], channels: Sequence[Channel], where: str
     return {channel.name: files[found.index(channel.name)] for channel in channels}
 
 
+def descriptions_of(path: Path) -> list[Path]:
+    """The Decathlon keeps its `dataset.json` one folder above the images."""
+    return [file for folder in path.absolute().parents[:2] if (file := folder / "dataset.json").is_file()]
+
+
 def layers_by_name(path: Path, channels: Sequence[Channel], order: Sequence[str]) -> dict[str, int] | None:
     """A 4D file's layers are named by `order` or by its data set's description. None if by neither."""
     told_by = "--channels"
-    descriptions = (folder / "dataset.json" for folder in path.absolute().parents[:2])
-    if not order and (description := next(filter(Path.is_file, descriptions), None)):
-        order, told_by = _described_order(description), str(description)
+    if not order and (descriptions := descriptions_of(path)):
+        order, told_by = _described_order(descriptions[0]), str(descriptions[0])
     if not order:
         return None
     found = [channel_named(channels, name) for name in order]

@@ -1,4 +1,4 @@
-"""Input that a model would turn into a plausible but meaningless mask."""
+"""Input that cannot be right, which a model would turn into a plausible but meaningless mask."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -8,53 +8,65 @@ import numpy as np
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.segmentation.hounsfield import (
+    is_ct,
+    is_hollow_phantom,
+    looks_like_hounsfield,
+    needs_hounsfield,
+    shows_air,
+)
+from ShuffleMixerCore.segmentation.sequences import are_copies
 
 
 class UnsuitableError(InputError):
     """A refusal that `force` overrules."""
 
 
-def _share_between(volume: Volume, low: float, high: float) -> float:
-    sample = volume.voxels[::3, ::3, ::2]
-    return float(((sample >= low) & (sample <= high)).mean())
-
-
-def looks_like_hounsfield(volume: Volume) -> bool:
-    """Even a clipped CT shows air or fat. Padding lies lower, and resampled MR barely dips below 0."""
-    return _share_between(volume, -1100, -15) >= 0.02
-
-
-def needs_hounsfield(card: ModelCard) -> bool:
-    return card.modality == "CT" and card.normalization.method == "window" and card.normalization.low < -15
-
-
 def repeated_channels(volumes: Mapping[str, Volume]) -> list[str]:
     return [
-        f"{first.name} is given as {a}, but has the same voxels as {second.name}, given as {b}. "
-        "Give each channel its own sequence."
-        for (a, first), (b, second) in combinations(volumes.items(), 2)
-        if np.array_equal(first.voxels, second.voxels)
+        _repeat(volumes, a, b, "the same voxels as")
+        for a, b in combinations(volumes, 2)
+        if np.array_equal(volumes[a].voxels, volumes[b].voxels)
     ]
 
 
-def objections(volumes: Mapping[str, Volume], card: ModelCard) -> list[str]:
-    """Each names the volume, the cause and the remedy."""
-    found = repeated_channels(volumes)
+def is_too_long(volume: Volume, card: ModelCard) -> bool:
+    return _length_mm(volume) > (card.largest_extent_mm or np.inf)
+
+
+def objections(volumes: Mapping[str, Volume], samples: Mapping[str, Volume], card: ModelCard) -> list[str]:
+    """`volumes` are in the card's order. Each objection names the volume, the cause and the remedy."""
+    found = repeated_channels(volumes) or [
+        _repeat(volumes, a, b, "the same voxels, but for their scale or order, as")
+        for a, b in combinations(samples, 2)
+        if are_copies(samples[a], samples[b])
+    ]
     for volume in volumes.values():
-        if needs_hounsfield(card) and not looks_like_hounsfield(volume):
+        if needs_hounsfield(card) and not (is_ct(volume) or is_hollow_phantom(volume)):
+            lacking = "soft tissue" if looks_like_hounsfield(volume) else "air or fat"
             found.append(
-                f"{volume.name} shows no air or fat in Hounsfield units, and the model {card.name} needs "
+                f"{volume.name} shows no {lacking} in Hounsfield units, and the model {card.name} needs "
                 "a CT in those. Choose a CT as the scanner stored it, or another model."
             )
-        if card.modality == "MR" and _share_between(volume, -1100, -900) >= 0.05:
+        if card.modality == "MR" and shows_air(volume):
             found.append(
                 f"{volume.name} looks like a CT, and the model {card.name} needs MR. Choose another."
             )
-    first = volumes[card.channels[0].name]
-    extent = (first.spacing * first.voxels.shape).max()
-    if card.largest_extent_mm and extent > card.largest_extent_mm:
+    first = next(iter(volumes.values()))
+    if is_too_long(first, card):
         found.append(
-            f"{first.name} is {extent:.0f} mm long, and the model {card.name} only knows crops of up to "
-            f"{card.largest_extent_mm:g} mm. Crop it around the structure, as with Slicer's Crop Volume."
+            f"{first.name} is {_length_mm(first):.0f} mm long, and the model {card.name} only knows crops of "
+            f"up to {card.largest_extent_mm:g} mm. Crop it around the structure, or give an ROI that small."
         )
     return found
+
+
+def _length_mm(volume: Volume) -> float:
+    return float((volume.spacing * volume.voxels.shape).max())
+
+
+def _repeat(volumes: Mapping[str, Volume], a: str, b: str, relation: str) -> str:
+    return (
+        f"{volumes[a].name} is given as {a}, but has {relation} {volumes[b].name}, given as {b}. "
+        "Give each channel its own sequence."
+    )

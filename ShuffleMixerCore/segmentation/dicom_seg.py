@@ -1,7 +1,8 @@
-"""A label map as a DICOM Segmentation, with one frame per segment and source slice."""
+"""A label map as a DICOM Segmentation that refers to its source series."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import highdicom
 import numpy as np
@@ -13,7 +14,9 @@ from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
 from ShuffleMixerCore import __version__
+from ShuffleMixerCore.imaging.dicom.grid import Grid
 from ShuffleMixerCore.imaging.dicom.series import Series
+from ShuffleMixerCore.imaging.volume import RAS_TO_LPS
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, Code, Label, ModelCard, Terminology
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
@@ -68,8 +71,11 @@ def write_dicom_seg(
     images, labels = source_images(series), labels or card.labels[:1]  # it also demands one segment
     numbers = np.zeros(max(label.value for label in labels) + 1, np.min_scalar_type(len(labels)))
     numbers[[label.value for label in labels]] = range(1, len(labels) + 1)
-    slices = numbers[series.grid().to_slices(voxels, series.frames[0].shape)]
-    if len(images) == 1:  # a multi-frame file has its own order, and may hold further volumes
+    slices, grid = numbers[voxels.T], series.grid()
+    placement = {} if grid.is_the_slices_own else _placement(grid)
+    if (
+        len(images) == 1 and not placement
+    ):  # a multi-frame file has its own order, and may hold further volumes
         frames = np.zeros((int(images[0].NumberOfFrames), *slices.shape[1:]), slices.dtype)
         frames[[frame.index for frame in series.frames]] = slices
         slices = frames
@@ -92,6 +98,7 @@ def write_dicom_seg(
                 content_description=_short(RESEARCH_ONLY),
                 series_description=_short(f"Research only: {card.title}"),
                 specific_character_set="ISO_IR 192",
+                **placement,
             )
         except (ValueError, AttributeError, KeyError, TypeError, RuntimeError) as error:
             # The library's own words may quote the patient's details.
@@ -102,6 +109,18 @@ def write_dicom_seg(
         if warnings:
             segmentation.ImageComments = "\r\n".join(warnings).encode(errors="replace").decode()[:10_000]
         segmentation.save_as(draft)
+
+
+def _placement(grid: Grid) -> dict[str, Any]:
+    """Slicer's reader cannot stack frames that lie on tilted or uneven slices, so they lie on the grid."""
+    to_lps, (along_i, along_j, along_k) = RAS_TO_LPS @ grid.affine, grid.spacing.tolist()
+    directions = (to_lps[:3, :2] / (along_i, along_j)).T.ravel().tolist()
+    corners = [(to_lps[:3] @ (0, 0, k, 1)).tolist() for k in range(grid.shape[2])]
+    return {
+        "pixel_measures": highdicom.PixelMeasuresSequence((along_j, along_i), along_k, along_k),
+        "plane_orientation": highdicom.PlaneOrientationSequence("PATIENT", directions),
+        "plane_positions": [highdicom.PlanePositionSequence("PATIENT", corner) for corner in corners],
+    }
 
 
 def _description(number: int, label: Label, card: ModelCard) -> SegmentDescription:

@@ -1,4 +1,4 @@
-"""The whole job: prepare, check, windows, restore."""
+"""The whole job: prepare, check the scan, windows, restore, check the result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,17 +7,23 @@ import numpy as np
 
 from ShuffleMixerCore.imaging.measures import count_values
 from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
-from ShuffleMixerCore.segmentation.checks import UnsuitableError, objections
+from ShuffleMixerCore.segmentation.body import Body, find_body
+from ShuffleMixerCore.segmentation.checks import UnsuitableError, is_too_long, objections
 from ShuffleMixerCore.segmentation.cleanup import remove_strays
+from ShuffleMixerCore.segmentation.doubts import scan_doubts
+from ShuffleMixerCore.segmentation.plausibility import result_doubts
 from ShuffleMixerCore.segmentation.prepare import prepare
-from ShuffleMixerCore.segmentation.region import select
+from ShuffleMixerCore.segmentation.region import Selection, select
 from ShuffleMixerCore.segmentation.restore import restore_labels
-from ShuffleMixerCore.segmentation.tiling import OVERLAPS, Quality
+from ShuffleMixerCore.segmentation.sequences import on_one_grid
+from ShuffleMixerCore.segmentation.structures import measure_structures
+from ShuffleMixerCore.segmentation.tiling import Quality
 from ShuffleMixerCore.segmentation.uncertainty import least_certain_place, rate_labels
-from ShuffleMixerCore.segmentation.windows import predict
+from ShuffleMixerCore.segmentation.views import score
 
 
 @dataclass(frozen=True)
@@ -49,41 +55,76 @@ def segment(
     """`volumes` go by channel name. `force` turns an `UnsuitableError` into a warning.
 
     `region` is a 4 x 4 matrix that takes the cube -1..1 to RAS in mm. Outside it, all voxels are 0.
+    A model that only knows crops sees nothing of a larger scan but the region.
     """
     card = model.card
     card.require("segmentation")
-    progress, warnings = _recording(progress)
-    prepared = prepare(volumes, card, progress.part(0, 0.08, "Preparing the scan"))
+    scan = volumes.get(card.channels[0].name)
+    selection = None if region is None or scan is None else select(region, scan)
+    if not (scan and selection and is_too_long(scan, card)):
+        return _segment(volumes, model, device, progress, quality, force, selection, uncertainty)
+    crop = selection.cut_out(scan)
+    within = replace(selection, box=(slice(None),) * 3, focus=np.array([(0, 0, 0), (1, 1, 1)]))
+    cropped = {**volumes, card.channels[0].name: crop}
+    result = _segment(cropped, model, device, progress, quality, force, within, uncertainty)
+    rated = result.uncertainty and selection.put_back(result.uncertainty, scan)
+    return replace(result, labels=selection.put_back(result.labels, scan), uncertainty=rated)
+
+
+def _segment(
+    volumes: Mapping[str, Volume],
+    model: Model,
+    device: Device,
+    progress: Progress,
+    quality: Quality,
+    force: bool,
+    selection: Selection | None,
+    uncertainty: bool,
+) -> Segmentation:
+    card, (progress, warnings) = model.card, _recording(progress)
+    prepared = prepare(volumes, card, progress.part(0, 0.06, "Preparing the scan"))
     reference, values = prepared.reference, [label.value for label in card.labels]
-    selection = None if region is None else select(region, reference)
-    for objection in objections(volumes, card):
-        if not force:
-            raise UnsuitableError(objection)
-        progress.warn(objection)
+    body = _check_scan(volumes, card, force, progress.part(0.06, 0.08, "Checking the scan"))
     focus = selection.focus if selection else None
-    scores = predict(
-        model, prepared.image, device, OVERLAPS[quality], progress.part(0.08, 0.9, "Segmenting"), focus
-    )
+    scores = score(model, prepared.image, device, quality, progress.part(0.08, 0.9, "Segmenting"), focus)
     drawing = progress.part(0.9, 0.95 if uncertainty else 1, "Drawing the segments")
     drawing.update(0)
     background = scores.values[0].copy()
     remove_strays(scores.values, card)
     turned = prepared.orientation.from_ras(scores.values)
-    voxels = restore_labels(turned, values, reference.voxels.shape, drawing)
+    labels = Volume(restore_labels(turned, values, reference.voxels.shape, drawing), reference.affine)
+    drawn = measure_structures(labels)
+    volumes_ml = {value: drawn[value].volume_ml if value in drawn else 0.0 for value in values}
+    kept = None
     if selection:
-        selection.crop(voxels)
-    counts = count_values(voxels)
-    if not counts.keys() - {0}:
-        progress.warn(f"The model {card.name} found nothing. That does not show that nothing is there.")
-    volumes_ml = {value: counts.get(value, 0) * reference.voxel_ml for value in values}
-    result = Segmentation(Volume(voxels, reference.affine), volumes_ml, scores.device, tuple(warnings))
+        selection.crop(labels.voxels)
+        counts = count_values(labels.voxels[selection.box])
+        volumes_ml = {value: counts.get(value, 0) * reference.voxel_ml for value in values}
+        kept = counts.keys() - {0}
+    for doubt in result_doubts(drawn, kept, body, card, reference.name):
+        progress.warn(doubt)
+    result = Segmentation(labels, volumes_ml, scores.device, tuple(warnings))
     if not uncertainty:
         return result
     scores.values[0] = background  # where a stray was removed, the network was not sure of background
-    rated = Volume(rate_labels(turned, values, voxels, progress.part(0.95, 1, "Rating them")), reference.affine)
+    rating = progress.part(0.95, 1, "Rating them")
+    rated = Volume(rate_labels(turned, values, labels.voxels, rating), reference.affine)
     if selection:
         selection.crop(rated.voxels)
     return replace(result, uncertainty=rated, least_certain=least_certain_place(rated, turned.shape[1:]))
+
+
+def _check_scan(volumes: Mapping[str, Volume], card: ModelCard, force: bool, progress: Progress) -> Body:
+    progress.update(0)
+    ordered = {channel.name: volumes[channel.name] for channel in card.channels}
+    samples = on_one_grid(ordered)
+    found = objections(ordered, samples, card)
+    if found and not force:
+        raise UnsuitableError(found[0])
+    body = find_body(ordered[card.channels[0].name])
+    for message in found + scan_doubts(ordered, samples, body, card):
+        progress.warn(message)
+    return body
 
 
 def _recording(progress: Progress) -> tuple[Progress, list[str]]:

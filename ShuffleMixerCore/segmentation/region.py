@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from ShuffleMixerCore.imaging.orientation import Orientation
+from ShuffleMixerCore.imaging.resampling import bounding_box
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.errors import InputError
 
@@ -30,6 +31,17 @@ class Selection:
         voxels.fill(0)
         voxels[self.box] = kept
 
+    def cut_out(self, scan: Volume) -> Volume:
+        affine = scan.affine.copy()
+        affine[:, 3] = affine @ (*(part.start for part in self.box), 1)
+        return Volume(scan.voxels[self.box], affine, f"the region of {scan.name}")
+
+    def put_back(self, part: Volume, scan: Volume) -> Volume:
+        """The inverse of `cut_out`, with 0 all around."""
+        voxels = np.zeros(scan.voxels.shape, part.voxels.dtype, order="F")
+        voxels[self.box] = part.voxels
+        return Volume(voxels, scan.affine)
+
 
 def select(region: np.ndarray, scan: Volume) -> Selection:
     """`region` takes the cube -1..1 to RAS in mm."""
@@ -42,10 +54,12 @@ def select(region: np.ndarray, scan: Volume) -> Selection:
     inside = _inside(np.linalg.inv(to_voxels), start, stop)
     if not inside.any():
         raise InputError(f"The region holds no voxel of {scan.name}. Move it onto the scan, or enlarge it.")
+    tight = bounding_box(inside)
+    start, stop = start + np.array([(part.start, part.stop) for part in tight]).T
     orientation = Orientation.of(scan.affine)
     shares = (np.array([start, stop]) / shape)[:, orientation.axes]
     focus = np.where(orientation.flipped, 1 - shares[::-1], shares)
-    return Selection(tuple(map(slice, start, stop)), inside, focus)
+    return Selection(tuple(map(slice, start, stop)), inside[tight], focus)
 
 
 def _inside(to_cube: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:

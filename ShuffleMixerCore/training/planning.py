@@ -20,6 +20,7 @@ from ShuffleMixerCore.training.datasets.naming import (
     same_name,
     with_partners,
 )
+from ShuffleMixerCore.training.expecting import derive_expectations
 from ShuffleMixerCore.training.settings import Augmentation, Optimization, Plan
 from ShuffleMixerCore.training.survey import CaseFacts
 
@@ -45,6 +46,7 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
     step = window_step(architecture, sizes)
     edge = min(float(np.prod(extent / spacing) ** (1 / 3)), largest_window)
     window = max(int(edge // step) * step, 32, step)
+    labels = with_partners(dataset.labels or _numbered_labels(facts))
     card = ModelCard(
         name="model",
         title="Model",
@@ -54,8 +56,9 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
         spacing_mm=(float(spacing[0]), float(spacing[1]), float(spacing[2])),
         normalization=_ct_window(facts) if is_ct else Normalization("z-score"),
         window=window,
-        labels=with_partners(dataset.labels or _numbered_labels(facts)),
+        labels=labels,
         regions=dataset.regions,
+        expects=derive_expectations(facts, labels, is_ct),
         provenance=Provenance(
             trained_on=f"{len(facts)} cases of a user's own data.",
             limits="Not tested on scans from another source than its training data.",

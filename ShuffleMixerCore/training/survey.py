@@ -2,14 +2,18 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.resampling import bounding_box
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.checks import looks_like_hounsfield
+from ShuffleMixerCore.segmentation.body import Body, find_body
+from ShuffleMixerCore.segmentation.hounsfield import is_ct
+from ShuffleMixerCore.segmentation.sequences import Contrast, on_one_grid
+from ShuffleMixerCore.segmentation.skull import content_ml, is_masked
+from ShuffleMixerCore.segmentation.structures import Drawn, measure_structures
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.loading import FaultsError, LoadedCase, load_case
 
@@ -24,6 +28,11 @@ class CaseFacts:
     hounsfield: bool
     labeled_range: tuple[float, float] | None
     values: frozenset[int]
+    body: Body
+    masked: bool
+    content_ml: float
+    contrasts: dict[str, float]
+    structures: dict[int, Drawn]
     digest: str
     reading_seconds: float
 
@@ -70,15 +79,21 @@ def _facts(case: LoadedCase, started: float) -> CaseFacts:
     first = next(iter(case.volumes.values()))
     axes = list(Orientation.of(first.affine).axes)
     size = np.array([max(part.stop - part.start, 1) for part in bounding_box(first.voxels != 0)])
-    labeled = first.voxels[case.labels_on(first) != 0].astype(np.float32)
+    labels = replace(first, voxels=case.labels_on(first))
+    labeled = first.voxels[labels.voxels != 0].astype(np.float32)
     low, high = np.percentile(labeled, (0.5, 99.5)) if labeled.size else (0, 0)
     return CaseFacts(
         spacing=first.spacing[axes],
         extent=(first.spacing * size)[axes],
         darkest=float(first.voxels.min()),
-        hounsfield=looks_like_hounsfield(first),
+        hounsfield=is_ct(first),
         labeled_range=(float(low), float(high)) if labeled.size else None,
         values=case.values,
+        body=find_body(first),
+        masked=all(map(is_masked, case.volumes.values())),
+        content_ml=max(map(content_ml, case.volumes.values())),
+        contrasts=Contrast(on_one_grid(case.volumes)).measures(),
+        structures=measure_structures(labels),
         digest=hashlib.sha256(first.voxels.tobytes("F")).hexdigest(),
         reading_seconds=time.monotonic() - started,
     )

@@ -71,12 +71,6 @@ class Grid:
             voxels[:, :, k] = plane if voxels.dtype.kind == "f" else np.rint(plane)
         return voxels
 
-    def to_slices(self, labels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-        """The nearest of `labels` [i, j, k] for each pixel of the slices, as [slice, row, column]."""
-        columns, rows = shape
-        corners = np.rint(self.corners).astype(int)
-        return np.stack([labels[i : i + columns, j : j + rows, k].T for i, j, k in corners])
-
 
 def _along_normal(depths: np.ndarray) -> tuple[float, np.ndarray]:
     """The grid's step in mm, and the slices' places in steps. One odd, small gap does not set the step."""

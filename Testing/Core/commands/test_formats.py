@@ -77,6 +77,14 @@ def test_several_series_exit_with_their_list_until_one_is_chosen(cli, segmented,
     assert_same_mask(read_volume(segmented(study, "--series", 7)), TRUTH, (1, 4), 0.85)
 
 
+def test_an_mr_series_is_refused_by_a_ct_model_whatever_its_values(cli, segmented, ball_model, tmp_path):
+    folder = store(slices(SCAN, Modality="MR"), tmp_path / "phase")
+    result = cli("segment", folder, "--model", ball_model, "--output", tmp_path / "mask.nii.gz")
+    assert (result.code, "is MR by its DICOM header" in result.err) == (2, True)
+    segmented(folder, "--force", "--report", tmp_path / "r.json")
+    assert "is MR by its DICOM header" in (tmp_path / "r.json").read_text()
+
+
 def test_the_report_and_the_uncertainty_belong_to_the_mask(segmented, tmp_path):
     every = slices(SCAN)
     folder = store(every[:1] + every[2:], tmp_path / "Jane Doe")
@@ -108,7 +116,7 @@ def seg_voxels(path, grid):
 
 
 @pytest.mark.parametrize("kind", ["classic", "enhanced", "tilted", "bare"])
-def test_a_dicom_seg_holds_the_mask_on_the_source_slices(segmented, tmp_path, kind):
+def test_a_dicom_seg_holds_the_mask_and_refers_to_its_source(segmented, tmp_path, kind):
     scan = reoriented(oblique(SCAN, np.random.default_rng(1)), (1, 0, 2), (True, False, False))
     if kind == "tilted":
         scan.affine[:3, 2] += scan.affine[:3, 1] * 0.4
@@ -125,7 +133,9 @@ def test_a_dicom_seg_holds_the_mask_on_the_source_slices(segmented, tmp_path, ki
     assert (seg.PatientName, seg.StudyInstanceUID) == (PATIENT, images[0].StudyInstanceUID)
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == images[0].SeriesInstanceUID
     by_uid = {image.SOPInstanceUID: image for image in images}
-    for groups in seg.PerFrameFunctionalGroupsSequence:
+    listed = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+    assert {item.ReferencedSOPInstanceUID for item in listed} == set(by_uid)
+    for groups in [] if kind == "tilted" else seg.PerFrameFunctionalGroupsSequence:
         link = groups.DerivationImageSequence[0].SourceImageSequence[0]
         source = by_uid[link.ReferencedSOPInstanceUID]
         if kind == "enhanced":

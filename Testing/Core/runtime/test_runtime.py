@@ -6,7 +6,7 @@ import torch
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
-from ShuffleMixerCore.runtime.tables import write_csv
+from ShuffleMixerCore.runtime.tables import as_text, write_csv
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
@@ -41,3 +41,11 @@ def test_text_in_a_table_cannot_become_a_formula(tmp_path):
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
     assert [row["case"] for row in rows] == ["'=1+1", "'@x", "'-2", "'+3", "Müller, A"]
     assert rows[0]["change"] == "-1.5"
+
+
+def test_a_name_that_looks_like_a_number_or_a_date_is_marked_as_text():
+    values, words = (
+        ["007", "1E5", "3-12", "2024.10", "SEPT2", "1 May", "TRUE"],
+        ["case7", "mark1", "E5", "May"],
+    )
+    assert list(map(as_text, values + words)) == [f"'{name}" for name in values] + words

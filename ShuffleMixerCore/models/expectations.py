@@ -1,0 +1,57 @@
+"""What a model expects of a scan and of its own result. An entry that is left out is not checked."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Side = Literal["left", "right"]
+
+
+def _check_range(name: str, limits: tuple[float, float] | None) -> None:
+    if limits and not 0 <= limits[0] < limits[1]:
+        raise ValueError(f"'{name}' must be a lower limit of 0 or more and a higher one")
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A lower limit of 0 in `volume_ml` marks what may be absent, such as a lesion.
+
+    An `enclosed` structure usually lies wholly within the scan, as a kidney does and the aorta does not.
+    """
+
+    volume_ml: tuple[float, float] | None = None
+    enclosed: bool = False
+    side: Side | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("volume_ml", self.volume_ml)
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """`section_cm2` is the range of the body's largest axial section. `masked` scans are 0 around the organ.
+
+    `largest_content_ml` bounds what is not 0 in them.
+    `contrasts` has the mean and the standard deviation of each measure that tells the channels apart.
+    `structures` go by their label's name or alias.
+    """
+
+    thickest_slice_mm: float | None = None
+    section_cm2: tuple[float, float] | None = None
+    masked: bool = False
+    largest_content_ml: float | None = None
+    contrasts: dict[str, tuple[float, float]] = field(default_factory=dict)
+    structures: dict[str, Structure] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check_range("section_cm2", self.section_cm2)
+        if any(
+            limit is not None and limit <= 0 for limit in (self.thickest_slice_mm, self.largest_content_ml)
+        ):
+            raise ValueError("'thickest_slice_mm' and 'largest_content_ml' must be positive")
+        if any(deviation <= 0 for _, deviation in self.contrasts.values()):
+            raise ValueError("each standard deviation in 'contrasts' must be positive")
+
+    def structure(self, *names: str) -> Structure:
+        """The entry under the first of `names` that has one."""
+        known = {name.casefold(): structure for name, structure in self.structures.items()}
+        return next((known[name.casefold()] for name in names if name.casefold() in known), Structure())

@@ -1,0 +1,107 @@
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from Support.phantoms import AXIS_ORDERS, CARD, reoriented, save
+
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import Normalization
+from ShuffleMixerCore.models.channels import MR_SEQUENCES
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.progress import SILENT
+from ShuffleMixerCore.segmentation.checks import UnsuitableError
+from ShuffleMixerCore.training.datasets.discovery import find_dataset
+from ShuffleMixerCore.training.planning import derive_plan
+from ShuffleMixerCore.training.survey import survey
+
+MR_CARD = replace(
+    CARD,
+    modality="MR",
+    channels=MR_SEQUENCES,
+    normalization=Normalization("z-score"),
+    spacing_mm=(2.5, 2.5, 2.5),
+    window=56,
+)
+
+
+@pytest.fixture(scope="module")
+def learned(brain, tmp_path_factory):
+    """What training would expect after six cases."""
+    folder = tmp_path_factory.mktemp("brains")
+    for seed in range(1, 7):
+        volumes, lesion = brain(seed)
+        for name, volume in {**volumes, "seg": lesion}.items():
+            save(volume, folder / f"case{seed}" / f"case{seed}_{name}.nii")
+    dataset = find_dataset(folder)
+    facts = list(survey(dataset, SILENT).values())
+    return derive_plan(dataset, facts, choose_device("cpu"), "shuffle-mixer").model.expects
+
+
+@pytest.fixture
+def case(brain):
+    return brain()[0]
+
+
+@pytest.fixture
+def warnings(thresholded, learned, case):
+    return lambda **changed: thresholded(case | changed, learned, MR_CARD).warnings
+
+
+def test_aligned_sequences_on_other_grids_and_scales_have_no_warning(case, warnings):
+    assert warnings() == ()
+    flair = reoriented(replace(case["flair"], voxels=case["flair"].voxels * 9), *AXIS_ORDERS[29])
+    assert warnings(flair=flair) == ()
+
+
+@pytest.mark.parametrize("copy", ["same", "scaled", "reordered"])
+def test_one_volume_given_twice_is_refused_unless_forced(thresholded, case, copy):
+    case["t1ce"] = {
+        "same": case["t1"],
+        "scaled": replace(case["t1"], voxels=np.rint(case["t1"].voxels * 3.3).astype(np.int16)),
+        "reordered": reoriented(case["t1"], *AXIS_ORDERS[29]),
+    }[copy]
+    with pytest.raises(UnsuitableError, match=r"T1 is given as t1, but has the same voxels.* given as t1ce"):
+        thresholded(case, card=MR_CARD)
+    assert "the same voxels" in thresholded(case, card=MR_CARD, force=True).warnings[0]
+
+
+@pytest.mark.parametrize(("a", "b"), combinations(["t1", "t1ce", "t2", "flair"], 2))
+def test_two_exchanged_sequences_are_named(case, warnings, a, b):
+    (warning,) = warnings(**{a: case[b], b: case[a]})
+    assert f"{b.upper()} is given as {a} but looks like {b}" in warning
+    assert warning.count("looks like") == 2
+
+
+@pytest.mark.parametrize(("shift_mm", "warned"), [(1, False), (5, True), (15, True), (40, True)])
+def test_a_sequence_with_a_shifted_header_is_named(case, warnings, shift_mm, warned):
+    affine = case["t2"].affine.copy()
+    affine[1, 3] += shift_mm
+    told = warnings(t2=replace(case["t2"], affine=affine))
+    assert any("in T2 seems not to be aligned with T1" in warning for warning in told) == warned
+
+
+@pytest.mark.parametrize("fault", ["turned", "mirrored", "another patient"])
+def test_other_anatomy_under_the_same_mask_is_not_aligned(brain, case, warnings, fault):
+    voxels = {
+        "turned": ndimage.rotate(case["flair"].voxels, 12, reshape=False, order=1),
+        "mirrored": case["flair"].voxels[::-1],
+        "another patient": brain(9)[0]["flair"].voxels,
+    }[fault]
+    (warning,) = warnings(flair=replace(case["flair"], voxels=voxels * (case["t1"].voxels != 0)))
+    assert "in FLAIR seems not to be aligned" in warning
+
+
+@pytest.mark.parametrize("air", [0, 3])
+def test_a_skull_is_found_even_where_the_air_was_set_to_0(case, warnings, air):
+    depth = ndimage.distance_transform_edt(case["t2"].voxels == 0, 2.5)
+    head = np.select([depth == 0, depth <= 5, depth <= 10], [case["t2"].voxels, 15, 140], air)
+    (warning,) = warnings(t2=replace(case["t2"], voxels=head))
+    assert "a skull or other surroundings in T2, and" in warning
+
+
+def test_far_more_than_an_organ_is_not_masked(case, warnings):
+    larger = {name: Volume(v.voxels, v.affine * (1.25, 1.25, 1.25, 1), v.name) for name, v in case.items()}
+    (warning,) = warnings(**larger)
+    assert "surroundings in T1, T1CE, T2, FLAIR" in warning

@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from Support.phantoms import AXIS_ORDERS, CARD, phantom, reoriented
+
+from ShuffleMixerCore.imaging import resampling
+from ShuffleMixerCore.segmentation.restore import restore_labels
+from ShuffleMixerCore.segmentation.uncertainty import rate_labels
+
+SCAN, _ = phantom(0, (30, 30, 40))
+
+
+def with_block(hu):
+    """A cube of 8 mm around (0, 12, -28) in RAS."""
+    voxels = SCAN.voxels.copy()
+    voxels[13:17, 19:23, 4:8] = hu
+    return replace(SCAN, voxels=voxels)
+
+
+def test_ratings_in_slabs_equal_those_from_resampling_every_score(monkeypatch):
+    monkeypatch.setattr(resampling, "SLAB_VOXELS", 3000)
+    logits = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(4, 9, 12, 8)), (0, 1, 1, 1)) * 30
+    scores, shape = torch.from_numpy(logits).float().softmax(0), (25, 20, 31)
+    labels = restore_labels(scores.numpy(), [1, 4, 300], shape)
+    expected = (200 * (1 - F.interpolate(scores[None], shape, mode="trilinear")[0].amax(0))).clamp(max=100)
+    assert np.abs(rate_labels(scores.numpy(), [1, 4, 300], labels) - expected.numpy()).max() <= 0.51
+
+
+@pytest.mark.parametrize("order", AXIS_ORDERS[::11])
+def test_the_least_certain_place_is_where_two_labels_tie(thresholded, order):
+    scan = reoriented(with_block(55), *order)
+    result = thresholded(scan, uncertainty=True)
+    assert result.uncertainty.shares_grid(scan)
+    assert np.array_equal(result.uncertainty.voxels == 100, scan.voxels == 55)
+    assert result.least_certain == pytest.approx((0, 12, -28), abs=1.01)
+
+
+def test_a_removed_stray_is_uncertain(thresholded):
+    card = replace(CARD, labels=tuple(replace(label, single=True) for label in CARD.labels))
+    result = thresholded(with_block(250), card=card, uncertainty=True)
+    assert (result.labels.voxels[14, 20, 5], result.uncertainty.voxels[14, 20, 5]) == (0, 100)
+
+
+def test_there_is_no_place_without_doubt_and_no_volume_unless_asked(thresholded):
+    air = replace(SCAN, voxels=np.full_like(SCAN.voxels, -1000))
+    assert thresholded(air, uncertainty=True).least_certain is None
+    assert thresholded(SCAN).uncertainty is None
