@@ -1,60 +1,55 @@
 """`evaluate`: the papers' metrics for a model on labeled cases."""
 
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.training.binding import bind
-from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
-from ShuffleMixerCore.training.datasets.discovery import find_dataset
-from ShuffleMixerCore.training.evaluation import METRICS, Evaluation, check_score_folder, evaluate
 from ShuffleMixerCore.training.run_folder import RUN_FILE, read_run
-from ShuffleMixerCore.training.suitability import for_scoring
-from ShuffleMixerCore.training.survey import survey
+from ShuffleMixerCore.training.score_files import check_score_folder
+from ShuffleMixerCore.training.task import Scores, Task
+from ShuffleMixerCore.training.tasks import find_task
 
 
 def run(options: Namespace) -> None:
-    folder, dataset = find_model(options.model), find_dataset(options.data)
-    check_score_folder(options.output, dataset.source)
+    folder, task = find_model(options.model), find_task(options.data)
+    check_score_folder(options.output, task.source)
     model, device = load_model(folder), choose_device(options.device)
-    cases, split = _cases_to_score(dataset, folder)
+    task.check_model(model.card)
+    names, split = _cases_to_score(task, folder)
     with terminal_progress() as progress:
-        facts = survey(replace(dataset, cases=tuple(cases)), progress.part(0, 0.1, "Checking the cases"))
-        binding, scoring = (
-            for_scoring(bind(dataset, model.card), facts, progress),
-            progress.part(0.1, 1, "Scoring"),
-        )
-        evaluation = evaluate(model, binding, cases, split, device, options.output, scoring)
+        scores = task.score(model, names, split, device, options.output, progress.part(0, 1, "Scoring"))
     print(f"Device: {device.describe()}\nCases: {split}")
-    print_scores(evaluation)
+    print_scores(scores, model.card)
     print(f"Wrote the tables and pictures to {options.output}.")
 
 
-def _cases_to_score(dataset: Dataset, model_folder: Path) -> tuple[list[Case], str]:
-    """The cases, and in words which they are."""
+def _cases_to_score(task: Task, model_folder: Path) -> tuple[list[str], str]:
+    """The cases' names, and in words which they are."""
     trained = set(read_run(model_folder).training) if (model_folder / RUN_FILE).exists() else set()
-    is_its_data = trained and trained <= {case.name for case in dataset.cases}
+    splits = task.splits
+    is_its_data = trained and trained <= splits.keys()
     choices = {
-        "the data's test cases": [case for case in dataset.cases if case.split == "test"],
-        "the data's validation cases": [case for case in dataset.cases if case.split == "validation"],
-        "the cases left out of training": [c for c in dataset.cases if is_its_data and c.name not in trained],
-        "all cases, seen in training or not": list(dataset.cases),
+        "the data's test cases": [name for name in splits if splits[name] == "test"],
+        "the data's validation cases": [name for name in splits if splits[name] == "validation"],
+        "the cases left out of training": [name for name in splits if is_its_data and name not in trained],
+        "all cases, seen in training or not": list(splits),
     }
-    which, cases = next(((which, cases) for which, cases in choices.items() if cases), ("", []))
-    seen = sum(case.name in trained for case in cases)
-    return cases, f"{which} ({len(cases)})" + (f", {seen} of them named like a training case" if seen else "")
+    which, names = next(((which, names) for which, names in choices.items() if names), ("", []))
+    seen = len(trained.intersection(names))
+    return names, f"{which} ({len(names)})" + (f", {seen} of them named like a training case" if seen else "")
 
 
-def print_scores(evaluation: Evaluation) -> None:
-    rows = [*evaluation.targets.items(), ("mean", evaluation.mean)]
-    width = max(len(name) for name, _ in rows)
-    print(" " * width, *(f"{metric:>10}" for metric in METRICS))
-    for name, means in rows:
+def print_scores(scores: Scores, card: ModelCard) -> None:
+    width = max(map(len, scores.rows))
+    print(" " * width, *(f"{metric:>10}" for metric in next(iter(scores.rows.values()))))
+    for name, means in scores.rows.items():
         print(
             f"{name:{width}}",
             *(f"{'-' if value is None else f'{value:.3f}':>10}" for value in means.values()),
         )
+    if card.growth:
+        print(f"doc is the Dice of the new regions. The model is {card.growth.caveat()}.")

@@ -6,6 +6,7 @@ from tqdm import tqdm
 
 from ShuffleMixerCore.commands.evaluate import print_scores
 from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.models.card import read_card
 from ShuffleMixerCore.runtime.device import is_out_of_gpu_memory
 from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.training.request import Request
@@ -43,8 +44,8 @@ def run(options: Namespace) -> None:
         f"Trained {last.step} steps in {last.seconds / 60:.1f} min, "
         f"{last.waiting_seconds:.0f} s of it waiting for data."
     )
-    if outcome.evaluation:
-        print_scores(outcome.evaluation)
+    if outcome.scores:
+        print_scores(outcome.scores, read_card(options.output))
     print(f"The model is ready: --model {options.output}")
 
 

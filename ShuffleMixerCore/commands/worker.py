@@ -6,6 +6,7 @@ It starts with the standard library alone, so that it hears a cancel while torch
 import json
 import os
 import queue
+import sys
 import threading
 import traceback
 from typing import Any, TextIO
@@ -117,6 +118,8 @@ class Worker:
 
 
 def main() -> None:
+    """An argument is a folder of packages that go before the interpreter's own."""
+    sys.path[:0] = sys.argv[1:]  # PYTHONPATH would not do: Slicer's launcher puts its own entries first
     # The protocol gets streams of its own. What libraries print goes to standard error, and on Windows
     # they can load: loading a DLL hangs there while another thread reads standard input.
     requests, events = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")

@@ -1,21 +1,18 @@
 """Preparing each case once. An entry's name is a digest of all that it was made from."""
 
-import hashlib
-import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ShuffleMixerCore.imaging.reading import files_of
 from ShuffleMixerCore.imaging.resampling import bounding_box, resize
 from ShuffleMixerCore.models.card import ModelCard
-from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import explained_write_errors
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.prepare import Prepared, prepare
 from ShuffleMixerCore.training.binding import Binding
-from ShuffleMixerCore.training.cached_case import CachedCase
+from ShuffleMixerCore.training.cached_case import CachedCase, entry_name, fill_entries
 from ShuffleMixerCore.training.datasets.dataset import Case
 
 _LAYOUT_VERSION = 1
@@ -23,32 +20,15 @@ _LAYOUT_VERSION = 1
 
 def fill_cache(cases: Sequence[Case], binding: Binding, folder: Path, progress: Progress) -> list[CachedCase]:
     """Prepare the cases that are new or whose files changed, and drop all other entries."""
-    entries = [folder / _digest(case, binding) for case in cases]
-    with explained_write_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        for stale in set(folder.iterdir()) - set(entries):
-            shutil.rmtree(stale, ignore_errors=True)
-        for index, (case, entry) in enumerate(zip(cases, entries, strict=True)):
-            progress.update(index / len(cases))
-            if not entry.exists():
-                draft = entry.with_suffix(".draft")
-                draft.mkdir(exist_ok=True)
-                CachedCase(draft).write(*_prepared(case, binding, Progress(warn=progress.warn)))
-                draft.rename(entry)
-    return [CachedCase(entry) for entry in entries]
+    warning = Progress(warn=progress.warn)
+    entries = [(_entry_name(case, binding), partial(_prepared, case, binding, warning)) for case in cases]
+    return fill_entries(entries, folder, progress)
 
 
-def _digest(case: Case, binding: Binding) -> str:
-    card, files = binding.card, []
-    for path in (*case.images, case.label):
-        try:
-            status = path.stat()
-        except OSError as error:
-            raise InputError(f"Cannot open {path}: {error.strerror}. Put the file back.") from error
-        files.append((str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+def _entry_name(case: Case, binding: Binding) -> str:
+    card, files = binding.card, [file for path in (*case.images, case.label) for file in files_of(path)]
     settings = (card.spacing_mm, card.normalization, [label.value for label in card.labels])
-    source = (_LAYOUT_VERSION, files, case.segments, binding.channels, binding.values, settings)
-    return hashlib.sha256(ascii(source).encode()).hexdigest()[:24]
+    return entry_name(files, (_LAYOUT_VERSION, case.segments, binding.channels, binding.values, settings))
 
 
 def _prepared(case: Case, binding: Binding, progress: Progress) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,16 @@
 """A prepared case on disk: plain arrays, memory-mapped only while a crop is cut."""
 
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import explained_write_errors
+from ShuffleMixerCore.runtime.progress import Progress
 
 POINTS_PER_LABEL = 500
 
@@ -34,3 +41,37 @@ class CachedCase:
         np.save(self.folder / "image.npy", image.astype(np.float16))
         np.save(self.folder / "classes.npy", np.ascontiguousarray(classes))
         np.save(self.folder / "points.npy", np.array(points, np.int32).reshape(-1, POINTS_PER_LABEL, 3))
+
+
+def entry_name(paths: Iterable[Path], settings: object) -> str:
+    """A digest of all that an entry is made from. A folder stands for the files in it."""
+    stamps = []
+    for path in paths:
+        try:
+            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                status = file.stat()
+                stamps.append((str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError as error:
+            raise InputError(f"Cannot open {path}: {error.strerror}. Put the file back.") from error
+    return hashlib.sha256(ascii((stamps, settings)).encode()).hexdigest()[:24]
+
+
+def fill_entries(
+    entries: Sequence[tuple[str, Callable[[], tuple[np.ndarray, np.ndarray]]]],
+    folder: Path,
+    progress: Progress,
+) -> list[CachedCase]:
+    """Each entry is a name and what prepares it. Those that exist stay, and all others are dropped."""
+    cases = [CachedCase(folder / name) for name, _ in entries]
+    with explained_write_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in set(folder.iterdir()) - {case.folder for case in cases}:
+            shutil.rmtree(stale, ignore_errors=True)
+        for index, (case, (_, prepare)) in enumerate(zip(cases, entries, strict=True)):
+            progress.update(index / len(cases))
+            if not case.folder.exists():
+                draft = case.folder.with_suffix(".draft")
+                draft.mkdir(exist_ok=True)
+                CachedCase(draft).write(*prepare())
+                draft.rename(case.folder)
+    return cases

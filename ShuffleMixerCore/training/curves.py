@@ -16,7 +16,7 @@ def write_curves(log: Sequence[LogRow], path: Path) -> None:
     losses.plot(steps, [row.loss for row in log], label="training crops, augmented")
     if held_out := [(row.step, row.validation_loss) for row in log if row.validation_loss is not None]:
         losses.plot(*zip(*held_out, strict=True), "o-", label="fixed validation crops")
-    losses.set(ylabel="Dice + cross-entropy loss", ylim=(0, None))
+    losses.set(ylabel="loss", ylim=(0, None))
     losses.legend()
     rates.plot(steps, [row.learning_rate for row in log], color="gray")
     rates.set(xlabel="step", ylabel="learning rate")

@@ -22,7 +22,11 @@ def initial_network(card: ModelCard, seed: int, source: Model | None = None) -> 
     torch.manual_seed(seed)
     network = new_network(card)
     weights, layer = network.state_dict(), _output_layer(network)
-    weights[layer + "bias"][0] = _BACKGROUND_LOGIT
+    if card.growth:  # start near the even push, which the outputs correct
+        weights[layer + "weight"] *= 0.1
+        weights[layer + "bias"][:] = 0
+    else:
+        weights[layer + "bias"][0] = _BACKGROUND_LOGIT
     if source is None:
         return network
     fresh, trained = ((c.network, c.window, len(c.channels)) for c in (card, source.card))
@@ -36,7 +40,7 @@ def initial_network(card: ModelCard, seed: int, source: Model | None = None) -> 
         if label.value in twins
     }
     for name, tensor in source.network.state_dict().items():
-        if name.startswith(layer):
+        if name.startswith(layer) and not card.growth:
             weights[name][list(rows)] = tensor[list(rows.values())]
         else:
             weights[name].copy_(tensor)

@@ -16,6 +16,7 @@ from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.runtime.tables import write_csv
 from ShuffleMixerCore.training.cached_case import CachedCase
 from ShuffleMixerCore.training.checkpoint import load_checkpoint, save_checkpoint
+from ShuffleMixerCore.training.growth.learning import PairSampler
 from ShuffleMixerCore.training.optimizer import learning_rate
 from ShuffleMixerCore.training.sampling import Sampler
 from ShuffleMixerCore.training.schedule import LogRow, Position, Schedule
@@ -49,8 +50,10 @@ class Loop:
         self, training: Sequence[CachedCase], validation: Sequence[CachedCase], progress: Progress
     ) -> Position:
         team, trainer = self._team, self._trainer
-        sampler = Sampler(training, self._plan, team.device.place, team.rank)
-        held_out = Sampler(validation, replace(self._plan, augmentation=NO_AUGMENTATION), team.device.place)
+        kind = PairSampler if self._plan.model.growth else Sampler
+        sampler = kind(training, self._plan, team.device.place, team.rank)
+        held_out = kind(validation, replace(self._plan, augmentation=NO_AUGMENTATION), team.device.place)
+        progress.part(0, 0, "Training").update(0)  # or the steps of earlier sittings would count as pace
         with closing(sampler.batches_from(self._step)) as batches:
             while self._fraction < 1:
                 asked = time.monotonic()

@@ -3,29 +3,20 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.tiling import OVERLAPS, tiles
-from ShuffleMixerCore.training.binding import bind
-from ShuffleMixerCore.training.datasets.dataset import Dataset
 from ShuffleMixerCore.training.datasets.naming import match_labels
 from ShuffleMixerCore.training.initial import initial_network
-from ShuffleMixerCore.training.planning import derive_plan, for_fine_tuning
 from ShuffleMixerCore.training.recipe import apply_recipe
 from ShuffleMixerCore.training.run_folder import RUN_FILE, Run, read_run
 from ShuffleMixerCore.training.schedule import Budget
-from ShuffleMixerCore.training.splitting import split_cases
-from ShuffleMixerCore.training.suitability import check_for_training
-from ShuffleMixerCore.training.survey import survey
+from ShuffleMixerCore.training.task import Task
 
 DEFAULT_BUDGET = Budget(minutes=60)
 _REPORT_SECONDS = 6.0  # for the pictures and the tables
-_READINGS_PER_SCORING = 4  # a case's resampling and metrics take about this many times its first reading
 
 
 @dataclass(frozen=True)
@@ -41,23 +32,17 @@ class Request:
     resume: bool = False
 
 
-def new_run(request: Request, dataset: Dataset, device: Device, progress: Progress) -> Run:
+def new_run(request: Request, task: Task, device: Device, progress: Progress) -> Run:
     """Check every case and make the plan. Writes nothing."""
     source = load_model(find_model(request.start_from)) if request.start_from else None
-    facts = survey(dataset, progress)
-    training, validation = split_cases(dataset)
-    known = [facts[name] for name in training]
-    if not any(case.labeled_range for case in known):
-        raise InputError(
-            f"No training case in {request.data} has a labeled voxel. Add labeled training cases."
-        )
-    plan = derive_plan(dataset, known, device, request.network or "shuffle-mixer")
-    name = request.output.resolve().name
-    plan = replace(plan, model=replace(plan.model, name=name, title=name))
     if source:
-        plan = for_fine_tuning(plan, source.card, dataset)
+        task.check_model(source.card)
+    draft = task.draft(request.network or "shuffle-mixer", source.card if source else None, device, progress)
+    name = request.output.resolve().name
+    plan = replace(draft.plan, model=replace(draft.plan.model, name=name, title=name))
     if request.recipe:
         plan = apply_recipe(plan, request.recipe)
+        task.check_model(plan.model)
     origin = request.recipe or request.start_from or request.data
     if request.network not in (None, architecture := plan.model.network.architecture):
         raise InputError(
@@ -67,28 +52,26 @@ def new_run(request: Request, dataset: Dataset, device: Device, progress: Progre
         initial_network(plan.model, plan.optimization.seed, source)
     except ValueError as error:
         raise InputError(f"With {origin}, {error}. Correct the recipe.") from error
-    check_for_training(bind(dataset, plan.model), facts, training, progress)
+    scoring_seconds, scoring_windows = task.approve(replace(draft, plan=plan), progress)
     if source and not match_labels(plan.model.labels, source.card.labels):
         progress.warn(f"No label is named like one of {source.card.name}, so the last layer starts afresh.")
     budget, card = request.budget or DEFAULT_BUDGET, plan.model
-    held_out = [facts[name] for name in validation]
-    shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
     provenance = replace(card.provenance, command=_command(request, budget), dice={}, scored_on="")
     return Run(
         budget=budget,
         start_from=_lasting_name(request.start_from),
         plan=replace(plan, model=replace(card, provenance=provenance)),
-        training=training,
-        validation=validation,
-        scoring_seconds=_REPORT_SECONDS
-        + _READINGS_PER_SCORING * sum(case.reading_seconds for case in held_out),
-        scoring_windows=sum(len(tiles(list(shape), card.window, OVERLAPS["standard"])) for shape in shapes),
+        training=draft.training,
+        validation=draft.validation,
+        scoring_seconds=_REPORT_SECONDS + scoring_seconds,
+        scoring_windows=scoring_windows,
     )
 
 
-def resumed_run(request: Request, dataset: Dataset, progress: Progress) -> Run:
+def resumed_run(request: Request, task: Task, progress: Progress) -> Run:
     """The recorded run, provided that the options and the data are still its own."""
     run, path = read_run(request.output), request.output / RUN_FILE
+    task.check_model(run.plan.model)
     options = {
         "--minutes and --steps": (request.budget, run.budget),
         "--network": (request.network, run.plan.model.network.architecture),
@@ -103,14 +86,16 @@ def resumed_run(request: Request, dataset: Dataset, progress: Progress) -> Run:
     if request.recipe and apply_recipe(run.plan, request.recipe) != run.plan:
         progress.warn(f"{request.recipe} differs from the plan in {path}, which the run keeps.")
     recorded_names = {*run.training, *run.validation}
-    names = {case.name for case in dataset.cases if case.split != "test"}
+    names = {name for name, split in task.splits.items() if split != "test"}
     if missing := recorded_names - names:
         raise InputError(
             f"{request.data} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
             "Give the data that the run began with."
         )
     if added := names - recorded_names:
-        progress.warn(f"{len(added)} cases of {request.data} are new since the run began, and are not used.")
+        progress.warn(
+            f"{len(added)} cases of {request.data} are new since the run began or were left out of it."
+        )
     return run
 
 

@@ -15,19 +15,15 @@ from ShuffleMixerCore.models.weights import Model, load_model, save_model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
-from ShuffleMixerCore.training.binding import Binding, bind
-from ShuffleMixerCore.training.cache import fill_cache
 from ShuffleMixerCore.training.cached_case import CachedCase
 from ShuffleMixerCore.training.curves import write_curves
-from ShuffleMixerCore.training.datasets.dataset import Case
-from ShuffleMixerCore.training.datasets.discovery import find_dataset
-from ShuffleMixerCore.training.datasets.loading import FaultsError
-from ShuffleMixerCore.training.evaluation import Evaluation, evaluate
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, Loop
 from ShuffleMixerCore.training.request import Request, new_run, resumed_run
 from ShuffleMixerCore.training.run_folder import CACHE_FOLDER, RUN_FILE, Run, check_unused, claimed, write_run
 from ShuffleMixerCore.training.schedule import Position, Schedule
+from ShuffleMixerCore.training.task import Scores, Task
+from ShuffleMixerCore.training.tasks import find_task
 from ShuffleMixerCore.training.team import Team
 
 _WINDOWS_PER_CROP = 2.5  # inference passes that take as long as training on one crop
@@ -36,13 +32,13 @@ _WINDOWS_PER_CROP = 2.5  # inference passes that take as long as training on one
 @dataclass(frozen=True)
 class Outcome:
     position: Position
-    evaluation: Evaluation | None
+    scores: Scores | None
 
 
 @dataclass(frozen=True)
 class _Setup:
     run: Run
-    binding: Binding
+    task: Task
     training: list[CachedCase]
     validation: list[CachedCase]
 
@@ -68,10 +64,10 @@ def train(
             return None
         save_model(Model(run.plan.model, network), folder)
         write_curves(position.log, folder / "curves.png")
-        evaluation = _score(setup, team.device, folder, progress.part(0, 1, "Scoring"))
+        scores = _score(setup, team.device, folder, progress.part(0, 1, "Scoring"))
         # The cache holds copies of the scans, and the folder is now a model that may be passed on.
         shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
-        return Outcome(position, evaluation)
+        return Outcome(position, scores)
 
 
 def _set_up(
@@ -83,25 +79,22 @@ def _set_up(
     resumes = request.resume and (folder / RUN_FILE).exists()
     if not resumes:
         check_unused(folder)
-    dataset = find_dataset(request.data)
+    task = find_task(request.data)
     if resumes:
-        if dataset.faults:
-            raise FaultsError(list(dataset.faults))
         claim.enter_context(claimed(folder))
-        run = resumed_run(request, dataset, progress)
+        run = resumed_run(request, task, progress)
         if (folder / CARD_FILE).exists() and (read_card(folder).provenance.scored_on or not run.validation):
             progress.warn(f"The run in {folder} has finished already, and stays as it is.")
             return None
     else:
-        run = new_run(request, dataset, device, progress.part(0, 1, "Checking the cases"))
+        run = new_run(request, task, device, progress.part(0, 1, "Checking the cases"))
         claim.enter_context(claimed(folder))
         check_unused(folder)
         write_run(run, folder)
     on_plan(run)
-    binding = bind(dataset, run.plan.model)
-    cases = _named(binding, run.training + run.validation)
-    cached = fill_cache(cases, binding, folder / CACHE_FOLDER, progress.part(0, 1, "Preparing the cases"))
-    return _Setup(run, binding, cached[: len(run.training)], cached[len(run.training) :])
+    preparing = progress.part(0, 1, "Preparing the cases")
+    cached = task.cached(run.plan.model, run.training + run.validation, folder / CACHE_FOLDER, preparing)
+    return _Setup(run, task, cached[: len(run.training)], cached[len(run.training) :])
 
 
 def _check_time_left(run: Run, folder: Path, seconds_gone: float, progress: Progress) -> None:
@@ -115,11 +108,6 @@ def _check_time_left(run: Run, folder: Path, seconds_gone: float, progress: Prog
         progress.warn(f"{spent}, so the model gets little training.")
 
 
-def _named(binding: Binding, names: tuple[str, ...]) -> list[Case]:
-    cases = {case.name: case for case in binding.dataset.cases}
-    return [cases[name] for name in names]
-
-
 def _starting_network(run: Run, folder: Path) -> nn.Module:
     begun = (folder / CHECKPOINT_FILE).exists()
     source = load_model(find_model(run.start_from)) if run.start_from and not begun else None
@@ -131,20 +119,15 @@ def _starting_network(run: Run, folder: Path) -> nn.Module:
         ) from error
 
 
-def _score(setup: _Setup, device: Device, folder: Path, progress: Progress) -> Evaluation | None:
+def _score(setup: _Setup, device: Device, folder: Path, progress: Progress) -> Scores | None:
     """Score the weights as they were saved, in 16 bits, and put the result on the card."""
     count = len(setup.run.validation)
     if not count:
         progress.warn("There is no validation case, so the model is not scored.")
         return None
     model, split = load_model(folder), f"{count} validation case{'s' * (count > 1)}"
-    cases = _named(setup.binding, setup.run.validation)
-    evaluation = evaluate(model, setup.binding, cases, split, device, folder / "validation", progress)
-    dice = {
-        name: round(means["dice"], 4)
-        for name, means in evaluation.targets.items()
-        if means["dice"] is not None
-    }
-    provenance = replace(model.card.provenance, scored_on=split, dice=dice)
+    scores = setup.task.score(model, setup.run.validation, split, device, folder / "validation", progress)
+    dice = {name: round(value, 4) for name, value in scores.dice.items()}
+    provenance = replace(model.card.provenance, scored_on=scores.scored_on, dice=dice)
     write_card(replace(model.card, provenance=provenance), folder)
-    return evaluation
+    return scores

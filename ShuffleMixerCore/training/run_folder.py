@@ -17,6 +17,7 @@ from ShuffleMixerCore.training.settings import Plan
 
 RUN_FILE = "run.json"
 CACHE_FOLDER = "cache"
+PAIRS_FILE = "pairs-checked.csv"
 FORMAT_VERSION = 1
 _LOCK_FILE = ".lock"
 _HARMLESS_ENDINGS = (".log", ".out", ".txt")  # a job's own output, redirected into the folder
@@ -65,7 +66,7 @@ def check_unused(folder: Path) -> None:
         names = [path.name for path in folder.iterdir()] if folder.exists() else []
     if RUN_FILE in names:
         read_run(folder)
-        names = [name for name in names if name not in (RUN_FILE, CACHE_FOLDER)]
+        names = [name for name in names if name not in (RUN_FILE, CACHE_FOLDER, PAIRS_FILE)]
     if others := [
         name for name in names if not name.startswith(".") and not name.endswith(_HARMLESS_ENDINGS)
     ]:

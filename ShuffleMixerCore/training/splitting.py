@@ -1,17 +1,22 @@
 """Which cases train and which validate."""
 
 import hashlib
+from collections.abc import Mapping
 
-from ShuffleMixerCore.training.datasets.dataset import Dataset
+from ShuffleMixerCore.training.datasets.dataset import Dataset, Split
 
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_CASES = 50
 
 
-def split_cases(dataset: Dataset, seed: int = 0) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of the training and the validation cases. A single case has no validation."""
-    names = [case.name for case in dataset.cases if case.split != "test"]
-    held_out = {case.name for case in dataset.cases if case.split == "validation"}
+def split_cases(dataset: Dataset) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return split_names({case.name: case.split for case in dataset.cases})
+
+
+def split_names(given: Mapping[str, Split | None], seed: int = 0) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names for training and for validation. A single one has no validation."""
+    names = [name for name, split in given.items() if split != "test"]
+    held_out = {name for name, split in given.items() if split == "validation"}
     if not held_out and len(names) > 1:
         count = min(max(round(len(names) * _VALIDATION_SHARE), 1), _MOST_VALIDATION_CASES)
         # Ranked by a hash, so that the split stays the same whatever the version of any library.

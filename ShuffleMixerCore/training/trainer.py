@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.training.growth.learning import GrowthLoss
 from ShuffleMixerCore.training.objective import DiceCrossEntropy
 from ShuffleMixerCore.training.optimizer import learning_rate, make_optimizers
 from ShuffleMixerCore.training.settings import Plan
@@ -17,20 +18,22 @@ LARGEST_GRADIENT_NORM = 2.0
 class Trainer:
     def __init__(self, network: nn.Module, plan: Plan, device: Device) -> None:
         self.network, self.settings, self.device = network.to(device.place).train(), plan.optimization, device
-        self.objective = DiceCrossEntropy(plan.model).to(device.place)
+        self.objective = (GrowthLoss() if plan.model.growth else DiceCrossEntropy(plan.model)).to(
+            device.place
+        )
         self.optimizers = make_optimizers(network, plan.optimization)
         self.scaler = torch.amp.GradScaler(device.place.type, enabled=device.precision == torch.float16)
         self.norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
         shared = torch.distributed.is_available() and torch.distributed.is_initialized()
         self.forward = DistributedDataParallel(network) if shared else network
 
-    def step(self, images: Tensor, classes: Tensor, fraction: float) -> float:
+    def step(self, images: Tensor, truth: Tensor, fraction: float) -> float:
         """Learn from one batch, `fraction` of the way through the run. Returns the loss."""
         for norm in self.norms:
             norm.train(not self.freezes_norms(fraction))
         with self.device.autocast():
-            logits = self.forward(images)
-        loss = self.objective(logits, classes)
+            outputs = self.forward(images)
+        loss = self.objective(outputs, truth)
         self.network.zero_grad()
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
@@ -59,13 +62,13 @@ class Trainer:
             torch.optim.swa_utils.update_bn(batches, self.network)
 
     @torch.no_grad()
-    def loss_on(self, images: Tensor, classes: Tensor) -> float:
+    def loss_on(self, images: Tensor, truth: Tensor) -> float:
         """The loss as at inference. Changes nothing."""
         self.network.eval()
         with self.device.autocast():
-            logits = self.network(images)
+            outputs = self.network(images)
         self.network.train()
-        return self.objective(logits, classes).item()
+        return self.objective(outputs, truth).item()
 
     def is_finite(self) -> bool:
         return all(tensor.isfinite().all() for tensor in self.network.state_dict().values())

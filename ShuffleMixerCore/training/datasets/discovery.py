@@ -9,8 +9,9 @@ from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Dataset
 from ShuffleMixerCore.training.datasets.described import DESCRIPTION_FILE, read_described
 from ShuffleMixerCore.training.datasets.naming import UNNAMED
 from ShuffleMixerCore.training.datasets.paired import read_paired_folders
+from ShuffleMixerCore.training.datasets.rows import TABLE_ENDINGS
 from ShuffleMixerCore.training.datasets.segments import read_slicer_folder, with_segments
-from ShuffleMixerCore.training.datasets.table import TABLE_ENDINGS, read_table
+from ShuffleMixerCore.training.datasets.table import read_table
 
 _REMEDY = (
     "Give a folder with a dataset.json, with img and label folders, with BraTS case folders or with volumes "

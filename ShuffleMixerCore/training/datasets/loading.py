@@ -11,6 +11,7 @@ from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import LARGEST_LABEL
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.checks import repeated_channels
 from ShuffleMixerCore.segmentation.prepare import LEAST_OVERLAP
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
@@ -48,9 +49,12 @@ def load_case(case: Case, dataset: Dataset) -> LoadedCase:
     """Raises FaultsError with all of the case's faults."""
     faults: list[str] = []
     volumes: list[Volume] = []
+    progress, warnings = SILENT.recording()
     for path in case.images:
         try:
-            volumes += read_stack(path) if len(case.images) == 1 else [read_volume(path)]
+            volumes += (
+                read_stack(path, progress) if len(case.images) == 1 else [read_volume(path, None, progress)]
+            )
         except InputError as error:
             faults.append(str(error))
     names = [channel.name for channel in dataset.channels]
@@ -64,7 +68,7 @@ def load_case(case: Case, dataset: Dataset) -> LoadedCase:
         f"{name} has NaN or infinite voxels. Replace them with the value of air." for name in sorted(broken)
     ]
     try:
-        labels = _read_labels(case)
+        labels = _read_labels(case, progress)
     except InputError as error:
         raise FaultsError([*faults, str(error)]) from error
     values = frozenset(count_values(labels.voxels)) - {0}
@@ -74,11 +78,11 @@ def load_case(case: Case, dataset: Dataset) -> LoadedCase:
             f"{case.label} holds the stray value {', '.join(map(str, sorted(stray)[:10]))}; the labels are "
             f"{known}. Correct the file, or name the value as a label."
         )
-    warnings: list[str] = []
     if len(volumes) == len(names):
         faults += repeated_channels(dict(zip(names, volumes, strict=True)))
-        misplaced, warnings = _placement(labels, volumes, drawn_in_slicer=case.segments is not None)
+        misplaced, doubts = _placement(labels, volumes, drawn_in_slicer=case.segments is not None)
         faults += misplaced
+        warnings += doubts
     if faults:
         raise FaultsError(faults)
     return LoadedCase(dict(zip(names, volumes, strict=True)), labels, values, warnings)
@@ -121,7 +125,7 @@ def _placement(labels: Volume, volumes: list[Volume], drawn_in_slicer: bool) -> 
     return faults, warnings
 
 
-def _read_labels(case: Case) -> Volume:
+def _read_labels(case: Case, progress: Progress) -> Volume:
     if case.segments is not None:
         layers = read_stack(case.label)
         masks = [(layers[part.layer].voxels == part.stored_value, part.value) for part in case.segments]
@@ -130,7 +134,7 @@ def _read_labels(case: Case) -> Volume:
         for mask, value in sorted(masks, key=lambda item: -item[0].sum()):
             voxels[mask] = value
         return replace(layers[0], voxels=voxels)
-    labels = read_volume(case.label)
+    labels = read_volume(case.label, progress=progress)
     voxels = labels.voxels
     whole = voxels.dtype.kind != "f" or np.allclose(voxels, np.rint(voxels), rtol=0, atol=1e-3)
     if not whole or voxels.min() < -0.5 or voxels.max() > LARGEST_LABEL:

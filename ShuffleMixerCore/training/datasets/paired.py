@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from ShuffleMixerCore.imaging.reading import volume_files, volume_stem
+from ShuffleMixerCore.imaging.reading import is_dicom, volume_files, volume_stem
 from ShuffleMixerCore.training.datasets.dataset import Case, Dataset
 from ShuffleMixerCore.training.datasets.naming import UNNAMED, pairing_key
 
@@ -18,7 +18,8 @@ def read_paired_folders(folder: Path) -> Dataset | None:
     )
     if not images or not labels:
         return None
-    return pair_files(folder, volume_files(images[0]), volume_files(labels[0]))
+    series = [path for path in sorted(images[0].glob("[!.]*")) if is_dicom(path)]
+    return pair_files(folder, volume_files(images[0]) + series, volume_files(labels[0]))
 
 
 def pair_files(source: Path, images: list[Path], labels: list[Path]) -> Dataset:
@@ -26,15 +27,19 @@ def pair_files(source: Path, images: list[Path], labels: list[Path]) -> Dataset:
     groups: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     for side, paths in enumerate((images, labels)):
         for path in paths:
-            groups[pairing_key(volume_stem(path) or "")][side].append(path)
+            groups[pairing_key(_stem(path))][side].append(path)
     cases, faults = [], []
     for own_images, own_labels in groups.values():
         files = " and ".join(map(str, own_images + own_labels))
         if len(own_images) == len(own_labels) == 1:
-            cases.append(Case(volume_stem(own_images[0]) or "", (own_images[0],), own_labels[0]))
+            cases.append(Case(_stem(own_images[0]), (own_images[0],), own_labels[0]))
         elif own_images and own_labels:
             faults.append(f"Cannot tell how {files} pair up. Give each case a name of its own.")
         else:
             missing = "label file" if own_images else "image"
             faults.append(f"{files} has no {missing} of a matching name. Add it, or move this file away.")
     return Dataset(source, (UNNAMED,), tuple(cases), faults=tuple(faults))
+
+
+def _stem(path: Path) -> str:
+    return volume_stem(path) or path.name.removesuffix(".dcm")

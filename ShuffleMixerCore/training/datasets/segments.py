@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import SimpleITK as sitk
 
+from ShuffleMixerCore.imaging.itk_files import itk_name
 from ShuffleMixerCore.imaging.reading import volume_files
 from ShuffleMixerCore.models.card import Code, Label, Terminology
 from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named
@@ -122,7 +123,7 @@ def _distinct(files: list[list[_Drawn]]) -> tuple[Label, ...]:
 
 def _read_segments(path: Path) -> list[_Drawn] | None:
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_name(path))
     try:
         reader.ReadImageInformation()
     except RuntimeError:

@@ -1,34 +1,33 @@
 """A CSV file of cases, as spreadsheets save it."""
 
-import csv
-import io
 from pathlib import Path
 
-from ShuffleMixerCore.imaging.reading import volume_stem
-from ShuffleMixerCore.models.channels import words
+from ShuffleMixerCore.imaging.reading import is_dicom, volume_stem
+from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named, words
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.datasets.dataset import SPLIT_WORDS, Case, Dataset, Split, listed_path
-from ShuffleMixerCore.training.datasets.naming import case_names, make_channels
+from ShuffleMixerCore.training.datasets.naming import CT, case_names, make_channels
+from ShuffleMixerCore.training.datasets.rows import Row, read_rows
 
-TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 _ROLES = {
     "label": ("label", "labels", "mask", "seg", "segmentation"),
-    "image": ("image", "images", "img", "volume", "scan"),
+    "image": ("image", "images", "img", "volume", "scan", "dicom"),
     "case": ("case", "id", "name", "subject", "patient"),
     "split": ("split", "set", "subset"),
 }
-_FILLERS = ("path", "file", "filename", "name", "id")  # as in "label path" and "case id"
+_KNOWN = (CT, *MR_SEQUENCES)
+_FILLERS = ("path", "file", "filename", "folder", "name", "id")  # as in "label path" and "case id"
 _REMEDY = (
     "Its header needs a column image (or one per channel) and a column label; case and split are optional."
 )
 
 _SPLITS: dict[str, Split] = SPLIT_WORDS | {"test": "test", "testing": "test"}
 
-Row = tuple[int, list[str]]  # the line's number and its cells
-
 
 def read_table(path: Path) -> Dataset:
-    header, rows = _read_rows(path)
+    if (table := read_rows(path, lambda header: "label" in map(_role, header))) is None:
+        raise InputError(f"{path} has no label column. {_REMEDY}")
+    header, rows = table
     roles, image_columns = _columns(path, header, rows)
     channels = make_channels(["image" if roles[n] == "image" else header[n] for n in image_columns])
     entries, faults = [], []
@@ -72,7 +71,10 @@ def _columns(path: Path, header: list[str], rows: list[Row]) -> tuple[list[str |
         if roles.count(role) > 1:
             titles = ", ".join(title for title, own in zip(header, roles, strict=True) if own == role)
             raise InputError(f"{path} has more than one {role} column ({titles}). Keep one.")
-    images = [n for n in filed if roles[n] in (None, "image")]
+    # A DICOM folder has no ending to tell it by, and a case's name may be a folder's too.
+    titled = [n for n, title in enumerate(header) if roles[n] == "image" or channel_named(_KNOWN, title)]
+    filed += [n for n in titled if any(is_dicom(listed_path(path, cell)) for cell in columns[n])]
+    images = [n for n in sorted(set(filed)) if roles[n] in (None, "image")]
     if not images:
         raise InputError(f"{path} has no column of volume files under its header. {_REMEDY}")
     return roles, images
@@ -82,23 +84,3 @@ def _role(title: str) -> str | None:
     first, *rest = words(title) or [""]
     plain = all(word in _FILLERS for word in rest)
     return next((role for role, titles in _ROLES.items() if first in titles and plain), None)
-
-
-def _read_rows(path: Path) -> tuple[list[str], list[Row]]:
-    """The header is the first line with a label column, whichever separator that takes."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        for separator in ",;\t|":
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-            for index, (_, header) in enumerate(rows):
-                if len(header) > 1 and "label" in map(_role, header):
-                    body = [
-                        (line, cells) for line, cells in rows[index + 1 :] if any(cells) and cells != header
-                    ]
-                    return header, [(line, cells + [""] * (len(header) - len(cells))) for line, cells in body]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f'{path} is not CSV text in UTF-8. Save it again as "CSV UTF-8".') from error
-    raise InputError(f"{path} has no label column. {_REMEDY}")

@@ -23,6 +23,7 @@ from ShuffleMixerCore.training.request import Request, new_run
 from ShuffleMixerCore.training.settings import Plan
 from ShuffleMixerCore.training.splitting import split_cases
 from ShuffleMixerCore.training.survey import survey
+from ShuffleMixerCore.training.tasks import find_task
 from ShuffleMixerCore.training.trainer import Trainer
 
 SCAN, TRUTH = phantom()
@@ -39,7 +40,7 @@ def paired(folder, scans, labels):
 
 def planned(folder, **options):
     request = Request(folder, folder / "run", **options)
-    return new_run(request, find_dataset(folder), choose_device("cpu"), SILENT).plan.model
+    return new_run(request, find_task(folder), choose_device("cpu"), SILENT).plan.model
 
 
 @pytest.mark.parametrize("change", [np.diag([0.5, 0.5, 0.5, 1]), np.eye(4) + np.eye(4, k=3) * 3])

@@ -1,0 +1,84 @@
+"""Writes the simulated pairs that the built-in growth model learns from. A tool for its makers."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from ShuffleMixerCore.commands.terminal import terminal_progress
+from ShuffleMixerCore.growth.grids import affine_at, shape_at
+from ShuffleMixerCore.growth.head import Head, examine_head
+from ShuffleMixerCore.growth.simulation.anatomy import survey_anatomy
+from ShuffleMixerCore.growth.simulation.scanning import Scan, rescanned, simulate_pair
+from ShuffleMixerCore.imaging.reading import read_volume, volume_files, volume_stem
+from ShuffleMixerCore.imaging.resampling import resize
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.imaging.writing import write_volume
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+from ShuffleMixerCore.runtime.tables import write_csv
+
+_TRAINING_PIXEL_MM = 1.4  # the network sees less, and coarser heads simulate faster
+_MOVED_IN_TRAINING = 10  # every tenth
+
+
+def simulate(
+    heads: list[Path], held_out: list[str], counts: tuple[int, int], folder: Path, progress: Progress = SILENT
+) -> None:
+    """Writes `pairs.csv`, and `moved.csv`: its validation pairs with the head moved between the scans.
+
+    `counts` are the pairs for each training head and for each head whose name is in `held_out`.
+    """
+    pairs, moved_pairs = [], []
+    for number, path in enumerate(heads):
+        patient = volume_stem(path)
+        validates = patient in held_out
+        head = examine_head(read_volume(path)) if validates else _coarse_head(read_volume(path))
+        anatomy = survey_anatomy(head)
+        for index in range(counts[validates]):
+            progress.update((number + index / counts[validates]) / len(heads))
+            rng, case = np.random.default_rng([number, index]), f"{patient}-{index:03}"
+            before, after = simulate_pair(head, anatomy, rng)
+            if not validates and index % _MOVED_IN_TRAINING == _MOVED_IN_TRAINING - 1:
+                after = rescanned(after, rng)
+            split = "validation" if validates else "training"
+            row = {"case": case, "patient": patient, "split": split, "simulated": "yes"}
+            row |= _written(before, "baseline", folder, case)
+            pairs.append(row | _written(after, "follow-up", folder, case))
+            if validates:
+                moved_pairs.append(
+                    row | _written(rescanned(after, rng), "follow-up", folder, f"{case}-moved")
+                )
+    write_csv(folder / "pairs.csv", pairs)
+    write_csv(folder / "moved.csv", moved_pairs)
+
+
+def _coarse_head(ct: Volume) -> Head:
+    shape = shape_at(ct, _TRAINING_PIXEL_MM)
+    return examine_head(Volume(np.rint(resize(ct.voxels, shape)), affine_at(ct, shape), ct.name))
+
+
+def _written(scan: Scan, when: str, folder: Path, case: str) -> dict[str, str]:
+    cells = {}
+    for kind, volume in (("ct", scan.ct), ("mask", scan.mask)):
+        cells[f"{when} {kind}"] = f"{case}/{when}-{kind}.nii.gz"
+        write_volume(volume, folder / cells[f"{when} {kind}"])
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("heads", type=Path, help="a folder of head CTs")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--held-out", nargs="+", required=True, help="the heads that validate, by name")
+    parser.add_argument("--pairs", nargs=2, type=int, default=(60, 15), metavar=("TRAINING", "VALIDATION"))
+    options = parser.parse_args()
+    heads = volume_files(options.heads)
+    if unknown := set(options.held_out) - {volume_stem(path) for path in heads}:
+        parser.error(f"{options.heads} has no head {min(unknown)}")
+    with terminal_progress() as progress:
+        simulating = progress.part(0, 1, "Simulating")
+        simulate(heads, options.held_out, tuple(options.pairs), options.output, simulating)
+
+
+if __name__ == "__main__":
+    main()

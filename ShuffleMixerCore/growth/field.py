@@ -1,0 +1,74 @@
+"""Velocities and displacements, as tensors (B, 3, X, Y, Z) in voxels along X, Y and Z.
+
+A displacement u pulls: the warped image at x is the image at x + u(x). So around a growing hematoma it
+points inward.
+"""
+
+from itertools import product
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_SQUARINGS = 5
+_PUSH_SIGMA = 2.5  # voxels
+
+
+def warp(images: Tensor, displacement: Tensor) -> Tensor:
+    """`images` (B, C, X, Y, Z) interpolated linearly. Past the edge they continue as they end."""
+    lines = [torch.arange(size, device=images.device) for size in images.shape[2:]]
+    axes = [
+        (displacement[:, axis] + line.view([-1 if other == axis else 1 for other in range(3)]))
+        * (2 / (len(line) - 1))
+        - 1
+        for axis, line in enumerate(lines)
+    ]
+    return F.grid_sample(images, torch.stack(axes[::-1], -1), padding_mode="border", align_corners=True)
+
+
+def compose(first: Tensor, second: Tensor) -> Tensor:
+    return first + warp(second, first)
+
+
+def integrate(velocity: Tensor) -> Tensor:
+    """The flow of a stationary velocity over unit time, by scaling and squaring. Still voxels stay."""
+    displacement = velocity / 2**_SQUARINGS
+    for _ in range(_SQUARINGS):
+        displacement = compose(displacement, displacement)
+    return displacement
+
+
+def even_push(mask: Tensor) -> Tensor:
+    """A velocity of up to one voxel that grows `mask` (B, 1, X, Y, Z) alike on all sides."""
+    blurred = blur(mask, _PUSH_SIGMA)
+    slope = torch.cat(torch.gradient(blurred, dim=(2, 3, 4)), dim=1)
+    length = slope.square().sum(dim=1, keepdim=True).sqrt()
+    return slope / (length + 0.25 * length.amax(dim=(2, 3, 4), keepdim=True) + 1e-9)
+
+
+def velocity_from(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """The network corrects an even push of the mask, its second input, so it starts out as a dilation."""
+    return outputs.float() + even_push(inputs[:, 1:2].float())
+
+
+def blur(fields: Tensor, sigma: float) -> Tensor:
+    for axis in (2, 3, 4):
+        line = torch.arange(fields.shape[axis], device=fields.device)
+        weights = torch.exp(-0.5 * ((line[:, None] - line) / sigma) ** 2)
+        fields = (fields.movedim(axis, -1) @ (weights / weights.sum(dim=0))).movedim(-1, axis)
+    return fields
+
+
+def least_jacobian(displacement: Tensor) -> float:
+    """The smallest determinant at any corner of any cell. At zero or below, the field folds."""
+    edges = [displacement.diff(dim=2 + axis) for axis in range(3)]
+    for axis, edge in enumerate(edges):
+        edge[:, axis] += 1
+    least = []
+    for corner in product((slice(None, -1), slice(1, None)), repeat=3):
+        a, b, c = (
+            edge[:, :, *(slice(None) if other == axis else corner[other] for other in range(3))]
+            for axis, edge in enumerate(edges)
+        )
+        least.append((a * torch.linalg.cross(b, c, dim=1)).sum(dim=1).min())
+    return float(min(least))

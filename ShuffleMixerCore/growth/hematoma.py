@@ -1,0 +1,68 @@
+"""A hematoma mask that a user brings, checked against its CT."""
+
+import numpy as np
+
+from ShuffleMixerCore.growth.grids import box_around, cropped, placed
+from ShuffleMixerCore.growth.head import Head
+from ShuffleMixerCore.imaging.resampling import onto_grid
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import Progress
+
+_LEAST_ON_SCAN = 0.98
+_LEAST_IN_CAVITY = 0.5
+_LARGEST_SHARE = 0.5  # of the cavity
+_LEAST_CONTRAST_HU = 8.0
+_REMEDY = "Check that the mask was drawn on this scan."
+
+
+def hematoma_on(head: Head, mask: Volume, progress: Progress) -> np.ndarray:
+    """The non-zero voxels of `mask` on the CT's grid, matched in patient space."""
+    ct, drawn = head.ct, Volume(mask.voxels != 0, mask.affine, mask.name)
+    if not drawn.voxels.any():
+        raise InputError(f"{mask.name} is empty. Draw the hematoma in it, or give a point in the bleed.")
+    values = np.unique(mask.voxels[drawn.voxels])
+    if not (values > 0).all() or not np.array_equal(values, np.round(values)) or len(values) > 16:
+        raise InputError(f"{mask.name} holds gray values, not labels. Give the hematoma's mask.")
+    if len(values) > 1:
+        progress.warn(f"{mask.name} has {len(values)} labels, which all count as hematoma.")
+    if (share := _share_on_scan(drawn, ct)) < _LEAST_ON_SCAN:
+        raise InputError(f"{1 - share:.0%} of {mask.name} lies outside {ct.name}. {_REMEDY}")
+    hematoma = mask_on(drawn, ct)
+    count = np.count_nonzero(hematoma)
+    if np.count_nonzero(hematoma & head.cavity) <= _LEAST_IN_CAVITY * count:
+        raise InputError(f"Most of {mask.name} lies outside the brain in {ct.name}. {_REMEDY}")
+    if count > _LARGEST_SHARE * np.count_nonzero(head.cavity):
+        raise InputError(f"{mask.name} fills most of the skull in {ct.name}. Give the hematoma alone.")
+    density = float(np.median(ct.voxels[hematoma]))
+    if density < head.brain_hu + _LEAST_CONTRAST_HU:
+        progress.warn(
+            f"Within {mask.name}, {ct.name} has {density:.0f} HU, which is not fresh blood. {_REMEDY}"
+        )
+    return hematoma
+
+
+def mask_on(mask: Volume, grid: Volume) -> np.ndarray:
+    """A boolean, non-empty volume on another grid: the voxels that it fills at least half."""
+    if mask.shares_grid(grid):
+        return mask.voxels
+    near = cropped(mask, box_around(mask.voxels, mask.spacing, 2 * mask.spacing.max()))
+    corners = np.argwhere(np.ones((2, 2, 2))) * near.voxels.shape - 0.5
+    places = _in_voxels_of(grid, corners, near)
+    sizes = np.array(grid.voxels.shape)
+    low = np.clip(np.floor(places.min(axis=0)), 0, sizes - 2).astype(int)
+    box = tuple(map(slice, low, np.clip(np.ceil(places.max(axis=0)) + 1, low + 2, sizes).astype(int)))
+    shares = Volume(near.voxels.astype(np.float32), near.affine)
+    return placed(onto_grid(shares, cropped(grid, box), outside=0)[0] >= 0.5, box, grid.voxels.shape)
+
+
+def _in_voxels_of(grid: Volume, indices: np.ndarray, source: Volume) -> np.ndarray:
+    matrix = np.linalg.inv(grid.affine) @ source.affine
+    return indices @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def _share_on_scan(mask: Volume, ct: Volume) -> float:
+    if mask.shares_grid(ct):
+        return 1.0
+    places = _in_voxels_of(ct, np.argwhere(mask.voxels), mask) + 0.5
+    return float(((places >= 0) & (places <= ct.voxels.shape)).all(axis=1).mean())

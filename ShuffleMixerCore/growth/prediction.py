@@ -1,0 +1,140 @@
+"""The whole job: from a baseline to the displacement, the predicted mask and the predicted CT."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ShuffleMixerCore.growth.field import blur, compose, even_push, integrate, least_jacobian, warp
+from ShuffleMixerCore.growth.figures import Figures
+from ShuffleMixerCore.growth.grids import box_around, distance_to, pieces_touching, placed
+from ShuffleMixerCore.growth.head import Head
+from ShuffleMixerCore.growth.scene import Scene, find_scene
+from ShuffleMixerCore.growth.velocity import on_field_grid, predict_velocity
+from ShuffleMixerCore.imaging.resampling import resize
+from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.errors import InputError, RunError
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+
+ScenarioName = Literal["smaller", "default", "larger"]
+SCENARIOS: tuple[ScenarioName, ...] = ("smaller", "default", "larger")  # the flow for 0.5, 1 and 1.5
+NEVER = 2.0  # the arrival of voxels that the hematoma does not reach
+_LEAST_GROWTH = 0.03
+_LEAST_JACOBIAN = 1e-3
+_UNFOLDING_ATTEMPTS = 12
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Arrays [i, j, k] in the scene's box. `shift` is the displacement (3, i, j, k) in voxels."""
+
+    scene: Scene
+    shift: np.ndarray
+    mask: np.ndarray
+
+    @property
+    def figures(self) -> Figures:
+        voxel_ml = self.scene.head.ct.voxel_ml
+        return Figures.of(int(self.scene.baseline.sum()) * voxel_ml, int(self.mask.sum()) * voxel_ml)
+
+    def displacement_mm(self) -> np.ndarray:
+        """[i, j, k, 3] along R, A and S."""
+        return np.moveaxis(self.shift, 0, -1) @ self.scene.head.ct.affine[:3, :3].T.astype(np.float32)
+
+    def ct(self) -> np.ndarray:
+        before = self.scene.head.ct.voxels
+        return np.where(self.shift.any(axis=0), _warped(before, self.shift), before).astype(np.float32)
+
+    def arrival(self) -> np.ndarray:
+        """The share of the displacement at which each voxel joins the hematoma: 0 in the baseline."""
+        spacing = self.scene.head.ct.spacing
+        box = box_around(self.mask, spacing, spacing.max())
+        baseline, new = self.scene.baseline[box], (self.mask & ~self.scene.baseline)[box]
+        here = distance_to(baseline, spacing) - distance_to(~baseline, spacing)
+        there = _warped(here, self.shift[:, *box])
+        arrival = np.where(self.mask, np.float32(0), np.float32(NEVER))
+        arrival[box][new] = here[new] / (here[new] - np.minimum(there[new], 0))
+        return arrival
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`flows` holds each scenario's displacement on the field's grid. `shape` is the whole scan's."""
+
+    scene: Scene
+    flows: dict[ScenarioName, Tensor]
+    shape: tuple[int, ...]
+    device: Device
+
+    def scenario(self, name: ScenarioName = "default") -> Scenario:
+        scene, flow = self.scene, self.flows[name][0].numpy()
+        shape = scene.baseline.shape
+        shift = np.stack(
+            [resize(flow[n], shape) * np.float32(shape[n] / flow.shape[n + 1]) for n in range(3)]
+        )
+        grown = (_warped(scene.baseline, shift) >= 0.5) & scene.head.cavity
+        return Scenario(scene, shift, pieces_touching(grown | scene.baseline, scene.baseline))
+
+    def whole(self, block: np.ndarray) -> np.ndarray:
+        """From the scene's box to the scan's grid."""
+        return placed(block, self.scene.box, self.shape)
+
+
+def predict_growth(
+    head: Head, baseline: np.ndarray, model: Model, device: Device, progress: Progress = SILENT
+) -> Prediction:
+    model.card.require("growth")
+    progress.part(0, 0, "Preparing the scan").update(0)
+    scene = find_scene(head, baseline, model.card)
+    _warn_of_doubts(head, baseline, model, progress)
+    velocity, device = predict_velocity(model, scene, device, progress.part(0.1, 0.7, "Predicting"))
+    for attempt, candidate in enumerate(_candidates(velocity, scene)):
+        flows = _flows(candidate, scene, progress.part(0.7, 1, "Warping"))
+        prediction = Prediction(scene, flows, baseline.shape, device)
+        if prediction.scenario().figures.growth_percent >= 100 * _LEAST_GROWTH:
+            if attempt:
+                progress.warn("The model finds no direction of growth, so this shows an even expansion.")
+            return prediction
+    raise InputError(
+        f"The hematoma in {head.ct.name} is too small or too enclosed to show growth. Check its outline."
+    )
+
+
+def _candidates(velocity: Tensor, scene: Scene) -> Iterator[Tensor]:
+    """The question is where it would expand, so "nowhere" is no answer: ever stronger even pushes follow."""
+    yield velocity
+    push = even_push(torch.from_numpy(scene.inputs()[None, 1:]))
+    yield from (strength * push for strength in (1, 2, 4))
+
+
+def _flows(velocity: Tensor, scene: Scene, progress: Progress) -> dict[ScenarioName, Tensor]:
+    """An exact flow cannot fold, but a sampled one can. Then the velocity is smoothed and slowed."""
+    mobility = torch.from_numpy(np.ascontiguousarray(scene.mobility))
+    for attempt in range(_UNFOLDING_ATTEMPTS):
+        progress.update(attempt / _UNFOLDING_ATTEMPTS)
+        half = integrate(on_field_grid(velocity, scene) * mobility / 2)
+        whole = compose(half, half)
+        flows = dict(zip(SCENARIOS, (half, whole, compose(whole, half)), strict=True))
+        if all(least_jacobian(flow) >= _LEAST_JACOBIAN for flow in flows.values()):
+            return {name: flow * (mobility > 0) for name, flow in flows.items()}
+        velocity = blur(velocity, 0.7 + 0.2 * attempt) * 0.95 ** (attempt + 1)
+    raise RunError(f"The model {scene.card.name} gives a field that folds. Train it again.")
+
+
+def _warped(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    image = torch.from_numpy(np.array(values, np.float32, order="C"))
+    return warp(image[None, None], torch.from_numpy(np.ascontiguousarray(shift))[None])[0, 0].numpy()
+
+
+def _warn_of_doubts(head: Head, baseline: np.ndarray, model: Model, progress: Progress) -> None:
+    size, known = baseline.sum() * head.ct.voxel_ml, model.card.growth and model.card.growth.baseline_ml
+    if known and not 0.8 * known[0] <= size <= 1.2 * known[1]:
+        progress.warn(
+            f"The hematoma has {size:.1f} mL, and the model has seen {known[0]:.0f} to {known[1]:.0f} mL."
+        )
+    if any(baseline.take([0, -1], axis).any() for axis in range(3)):
+        progress.warn(f"The hematoma reaches the edge of {head.ct.name}, so its volumes are too small.")

@@ -1,0 +1,85 @@
+"""The files of one prediction, written all or none."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import nibabel
+import numpy as np
+
+from ShuffleMixerCore.growth.figures import Figures
+from ShuffleMixerCore.growth.head import BRAIN_WINDOW
+from ShuffleMixerCore.growth.prediction import SCENARIOS, Prediction, Scenario
+from ShuffleMixerCore.imaging.preview import write_preview
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.imaging.writing import write_volume
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, Label
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, check_writable, explained_write_errors
+from ShuffleMixerCore.runtime.records import write_json
+
+FORMAT_VERSION = 1
+_REPORT, _PREVIEW, _FIELD = "report.json", "preview.png", "displacement.nii.gz"
+_VOLUMES = ("baseline.nii.gz", "predicted.nii.gz", "predicted-ct.nii.gz")
+_FILES = (*_VOLUMES, _FIELD, _PREVIEW, _REPORT)
+_SHOWN = (Label(1, "baseline", (230, 200, 40)), Label(2, "predicted expansion", (240, 60, 60)))
+
+
+def check_result_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    """An earlier result may be replaced, but not an input or a user's own file of the same name."""
+    for name in _FILES:
+        check_writable(folder / name)
+    present = [folder / name for name in _FILES if (folder / name).exists()]
+    is_result = folder / _FIELD in present and folder / _VOLUMES[1] in present
+    for path in present:
+        if not is_result or any(given.exists() and given.samefile(path) for given in inputs):
+            raise InputError(f"The results would replace {path}. Choose another folder for the output.")
+
+
+def write_results(ct: Volume, prediction: Prediction, warnings: Sequence[str], folder: Path) -> Figures:
+    card, scenario = prediction.scene.card, prediction.scenario()
+    assert card.growth
+    report = {
+        "format_version": FORMAT_VERSION,
+        "model": card.name,
+        "trained_on_simulation": card.growth.simulated,
+        "caveat": card.growth.caveat(),
+        "use": RESEARCH_ONLY,
+        **asdict(scenario.figures),
+        "scenarios": {name: asdict(prediction.scenario(name).figures) for name in SCENARIOS},
+        "warnings": list(warnings),
+    }
+    title = f"If it expands: {scenario.figures.describe()}\n{card.name}: {card.growth.caveat()}"
+    with explained_write_errors(folder):
+        nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=nearest) as draft:
+            _write_images(ct, prediction, scenario, title, Path(draft))
+            write_json(Path(draft, _REPORT), report)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / _REPORT).unlink(missing_ok=True)  # it comes last, so it never describes other files
+            for name in _FILES:
+                Path(draft, name).replace(folder / name)
+    return scenario.figures
+
+
+def _write_images(ct: Volume, prediction: Prediction, scenario: Scenario, title: str, folder: Path) -> None:
+    baseline, predicted = (
+        prediction.whole(mask.astype(np.uint8)) for mask in (prediction.scene.baseline, scenario.mask)
+    )
+    warped = ct.voxels.copy(order="K")
+    warped[prediction.scene.box] = scenario.ct() if warped.dtype.kind == "f" else np.rint(scenario.ct())
+    for name, voxels in zip(_VOLUMES, (baseline, predicted, warped), strict=True):
+        write_volume(Volume(voxels, ct.affine), folder / name)
+    _write_displacement(prediction.whole(scenario.displacement_mm()), ct.affine, folder / _FIELD)
+    write_preview(ct, {"": 2 * predicted - baseline}, _SHOWN, BRAIN_WINDOW, title, folder / _PREVIEW)
+
+
+def _write_displacement(vectors: np.ndarray, affine: np.ndarray, path: Path) -> None:
+    """By this intent, ITK and Slicer know that the vectors are in RAS and that the file is a transform."""
+    image = nibabel.Nifti1Image(vectors[:, :, :, None], affine)
+    image.set_qform(affine, "scanner")
+    image.set_sform(affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    image.header.set_intent("displacement vector")
+    nibabel.save(image, path)

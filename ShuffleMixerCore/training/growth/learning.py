@@ -1,0 +1,51 @@
+"""The crops and the loss of a growth model."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ShuffleMixerCore.growth.field import integrate, velocity_from, warp
+from ShuffleMixerCore.training.intensity import vary_intensity
+from ShuffleMixerCore.training.sampling import Sampler
+
+# The channels of a cached pair. The first two are the network's input.
+CT, BASELINE, MOBILITY, FOLLOW_UP_CT, FOLLOW_UP, COVERED = range(6)
+_LESION_WEIGHT, _IMAGE_WEIGHT, _SMOOTHNESS_WEIGHT = 0.5, 2.0, 0.1
+
+
+class PairSampler(Sampler):
+    """Batches of inputs (B, 2, W, W, W) and truths (B, 6, W, W, W) around the baseline hematoma."""
+
+    def _crop(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        case = self.cases[int(rng.integers(len(self.cases)))]
+        points = case.points[0]
+        center = (points.mean(axis=0) + points[rng.integers(len(points))]) / 2
+        center += rng.uniform(-0.25, 0.25, 3) * self.plan.model.window
+        pair, classes, outside = self._read(case, center + self._offsets(rng))
+        pair = pair.masked_fill(outside.any(dim=-1), 0)
+        ct = vary_intensity(pair[CT, None], classes, self.plan, rng)
+        inputs = torch.cat([ct, pair[BASELINE, None]])
+        if self.plan.augmentation.mirror and rng.random() < 0.5:
+            return inputs.flip(1), pair.flip(1)
+        return inputs, pair
+
+
+class GrowthLoss(nn.Module):
+    """Soft Dice of the new region and of the warped mask, the warped CT's error, and roughness."""
+
+    def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        velocity = velocity_from(outputs, truth)
+        mobility, baseline, follow_up = truth[:, MOBILITY], truth[:, BASELINE], truth[:, FOLLOW_UP]
+        ct, mask = warp(truth[:, :2], integrate(velocity * mobility[:, None])).unbind(1)
+        new = _dice_loss((mask - baseline).relu(), (follow_up - baseline).relu())
+        seen = mobility * truth[:, COVERED]
+        image = ((ct - truth[:, FOLLOW_UP_CT]).abs() * seen).sum() / seen.sum().clamp(min=1)
+        roughness = torch.stack([velocity.diff(dim=axis).square().mean() for axis in (2, 3, 4)]).sum()
+        lesion = _dice_loss(mask, follow_up)
+        return new + _LESION_WEIGHT * lesion + _IMAGE_WEIGHT * image + _SMOOTHNESS_WEIGHT * roughness
+
+
+def _dice_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    """Per crop. With squares below, it is 0 for equal masks also where voxels are partly filled."""
+    axes = (1, 2, 3)
+    return (1 - (2 * (predicted * true).sum(axes) + 1) / ((predicted**2 + true**2).sum(axes) + 1)).mean()

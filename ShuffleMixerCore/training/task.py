@@ -1,0 +1,61 @@
+"""What training and scoring need from a kind of data, whatever the model is for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.training.cached_case import CachedCase
+from ShuffleMixerCore.training.datasets.dataset import Split
+from ShuffleMixerCore.training.settings import Plan
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A plan before any recipe, with the names of the cases."""
+
+    plan: Plan
+    training: tuple[str, ...]
+    validation: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`rows` is the table of means to print, and `dice` goes on the card with `scored_on`."""
+
+    rows: dict[str, dict[str, float | None]]
+    dice: dict[str, float]
+    scored_on: str
+
+
+class Task(Protocol):
+    @property
+    def source(self) -> Path:
+        """The file or folder that lists the cases."""
+
+    @property
+    def splits(self) -> dict[str, Split | None]:
+        """Every case's name, with the split that the data gives it."""
+
+    def check_model(self, card: ModelCard) -> None:
+        """Raise InputError unless a model like this can work with the data."""
+
+    def draft(self, architecture: str, start: ModelCard | None, device: Device, progress: Progress) -> Draft:
+        """Check every case, split and plan. `start` is the model to fine-tune."""
+
+    def approve(self, draft: Draft, progress: Progress) -> tuple[float, int]:
+        """Check the final plan. Returns the seconds and the windows that scoring will take."""
+
+    def cached(
+        self, card: ModelCard, names: Sequence[str], folder: Path, progress: Progress
+    ) -> list[CachedCase]:
+        """The cases, prepared in `folder`."""
+
+    def score(
+        self, model: Model, names: Sequence[str], split: str, device: Device, folder: Path, progress: Progress
+    ) -> Scores:
+        """Write tables and pictures into `folder`. `split` says in words what the cases are."""
