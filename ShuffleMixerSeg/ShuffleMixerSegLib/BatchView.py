@@ -13,7 +13,11 @@ from .Logic import ShuffleMixerSegLogic
 from .OptionsView import showItem
 from .RunView import RunView
 
-_ENDINGS = {".seg.nrrd": "Slicer segmentation (.seg.nrrd)", ".nii.gz": "NIfTI label map (.nii.gz)"}
+_ENDINGS = {
+    ".seg.nrrd": "Slicer segmentation (.seg.nrrd)",
+    ".nii.gz": "NIfTI label map (.nii.gz)",
+    ".dcm": "DICOM SEG, for DICOM cases (.dcm)",
+}
 _MESSAGES_SHOWN = 5
 
 

@@ -1,5 +1,6 @@
 """What the panel does, for scripts and the Python console."""
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from ShuffleMixerCore.models.card import ModelCard, read_card
+from ShuffleMixerCore.models.card import CARD_FILE, ModelCard, read_card
 from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
@@ -35,7 +36,11 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
 
     def modelCard(self, model: str | Path) -> ModelCard:
         """The channels, labels and provenance of a built-in model or a model folder."""
-        return read_card(find_model(model))
+        folder = find_model(model)
+        try:
+            return _cardWith((folder / CARD_FILE).read_bytes(), folder)
+        except OSError:
+            return read_card(folder)  # which explains the error
 
     def missingPackages(self) -> list[str]:
         return Packages.missingPackages()
@@ -157,6 +162,12 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
     def _requirePackages(self) -> None:
         if missing := self.missingPackages():
             raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
+
+
+@functools.lru_cache(maxsize=16)
+def _cardWith(_content: bytes, folder: Path) -> ModelCard:
+    """The panel asks several times for each change in the scene."""
+    return read_card(folder)
 
 
 def _inFull(model: str | Path) -> str:

@@ -5,8 +5,10 @@ import importlib
 import importlib.metadata
 import os
 import platform
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,18 +29,30 @@ REQUIREMENTS = (
     "nibabel>=5.2",
     "tqdm>=4.60",
 )
-_SLICERS_OWN = ("numpy", "scipy", "SimpleITK", "vtk", "pillow", "torch")  # once there, torch fits the GPU
+# For DICOM in a batch. Slicer 5.10 runs on pydicom 2, so these go where only the worker looks.
+WORKER_REQUIREMENTS = ("highdicom>=0.27", "pydicom>=3.0.1", "pyjpegls>=1.0")
+# Once it is there, torch fits the GPU.
+_SLICERS_OWN = ("numpy", "scipy", "SimpleITK", "vtk", "pillow", "pydicom", "torch")
+
+
+def workerFolder() -> Path:
+    """Packages that come first on the worker's path, and are not on Slicer's."""
+    return Path(sysconfig.get_path("purelib")) / "ShuffleMixer-worker-packages"
 
 
 def missingPackages() -> list[str]:
     """The requirements that are absent or too old, judged by metadata alone."""
     importlib.invalidate_caches()
-    return [text for text in REQUIREMENTS if not _isMet(Requirement(text))]
+    own = {
+        each.name.lower(): each.version
+        for each in importlib.metadata.distributions(path=[str(workerFolder())])
+    }
+    return [text for text in (*REQUIREMENTS, *WORKER_REQUIREMENTS) if not _isMet(Requirement(text), own)]
 
 
 def installPackages() -> None:
     """Install what is missing. Blocks while pip runs. Raises InputError when something is still missing."""
-    missing = {Requirement(text).name: text for text in missingPackages()}
+    missing = {Requirement(text).name: text for text in missingPackages() if text in REQUIREMENTS}
     try:
         if torch := missing.pop("torch", None):
             with _slicersOwnPinned():
@@ -46,6 +60,8 @@ def installPackages() -> None:
         if missing:
             with _slicersOwnPinned():
                 slicer.util.pip_install(list(missing.values()))
+        if set(missingPackages()) & set(WORKER_REQUIREMENTS):
+            _installForWorker()
     except (subprocess.CalledProcessError, OSError) as error:
         raise InputError(
             f"{', '.join(missingPackages())} could not be installed. The Python console shows pip's reason. "
@@ -62,8 +78,14 @@ def _installedVersion(name: str) -> str | None:
         return None
 
 
-def _isMet(requirement: Requirement) -> bool:
-    version = _installedVersion(requirement.name)
+def _installForWorker() -> None:
+    """All of them afresh, without their other dependencies, which Slicer or torch has brought."""
+    shutil.rmtree(workerFolder(), ignore_errors=True)
+    slicer.util.pip_install(["--no-deps", "--target", str(workerFolder()), *WORKER_REQUIREMENTS])
+
+
+def _isMet(requirement: Requirement, workersOwn: dict[str, str]) -> bool:
+    version = workersOwn.get(requirement.name) or _installedVersion(requirement.name)
     return version is not None and requirement.specifier.contains(version, prereleases=True)
 
 

@@ -93,12 +93,12 @@ class SegmentJob(Job):
 
     def _read(self, folder: Path, grid: Any) -> tuple[dict[int, Any], Any]:
         """The segments by label value, and the uncertainty if it was asked for. Neither is in the scene."""
-        segments = makeSegments(np.load(folder / "labels.npy"), self._card, grid)
+        segments = makeSegments(_mapped(folder / "labels.npy"), self._card, grid)
         if not segments and not self.warnings:
             self.warnings.append("The model found nothing. Check that it suits this scan and body region.")
         if not self._options.uncertainty:
             return segments, None
-        return segments, makeUncertainty(np.load(folder / "uncertainty.npy"), grid)
+        return segments, makeUncertainty(_mapped(folder / "uncertainty.npy"), grid)
 
     def _warningsAboutScene(self) -> list[str]:
         warnings = warningsAboutVolumes(list(self._volumes.values()))
@@ -159,6 +159,11 @@ class SegmentJob(Job):
 
     def _scanName(self) -> str:
         return self._reference.GetName()
+
+
+def _mapped(path: Path) -> np.ndarray:
+    """Spares a copy of the scan's size. Nothing may keep it, or Windows could not remove the file."""
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def volumesByName(record: Record, node: Any, placedAs: Any) -> dict[str, float]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from scipy import ndimage
-from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtk.util.numpy_support import get_vtk_array_type, numpy_to_vtk, vtk_to_numpy
 
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 
+from .Boxes import Box, labelBoxes, rememberedBoxes
 from .Scans import localIjkToRas, toWorld, transformBetween
 
 LABELMAP = "Binary labelmap"
@@ -33,7 +33,7 @@ class Measure:
 def makeSegments(labels: np.ndarray, card: ModelCard, volume: Any) -> dict[int, Any]:
     """Segments, by label value, for the labels that occur in a (K, J, I) array on the volume's grid."""
     fits = labels.shape[::-1] == volume.GetImageData().GetDimensions() and labels.dtype.kind in "iu"
-    boxes = _boxes(labels) if fits else {}
+    boxes = labelBoxes(labels) if fits else {}
     if not fits or not boxes.keys() <= {label.value for label in card.labels}:
         raise InputError(
             f"The result does not fit the scan or the labels of {card.title}, and was discarded. "
@@ -43,12 +43,12 @@ def makeSegments(labels: np.ndarray, card: ModelCard, volume: Any) -> dict[int, 
         return {}
     start = [min(box[axis].start for box in boxes.values()) for axis in range(3)]
     stop = [max(box[axis].stop for box in boxes.values()) for axis in range(3)]
-    voxels = labels[tuple(map(slice, start, stop))].astype(np.min_scalar_type(max(boxes)))
 
     layer = slicer.vtkOrientedImageData()  # of their own, so that segments already there stay whole
     layer.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(localIjkToRas(volume)))
     layer.SetExtent(start[2], stop[2] - 1, start[1], stop[1] - 1, start[0], stop[0] - 1)
-    layer.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    layer.AllocateScalars(get_vtk_array_type(np.min_scalar_type(max(boxes))), 1)
+    _voxels(layer)[:] = labels[tuple(map(slice, start, stop))]
     segments = {}
     for label in card.labels:
         if label.value in boxes:
@@ -67,26 +67,24 @@ def canTake(node: Any, volumes: list[Any]) -> bool:
     segmentation = node.GetSegmentation()
     if segmentation.GetSourceRepresentationName() != LABELMAP:
         return segmentation.GetNumberOfSegments() == 0
-    kept = [
-        key for key, measure in measureSegments(node).items() if measure.milliliters and not measure.untouched
-    ]
-    if not kept:
-        return True
     drawnOn = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
-    return (
-        (drawnOn is None or drawnOn in volumes)
-        and node.GetTransformNodeID() == volumes[0].GetTransformNodeID()
-        and all(_sharesVoxels(segmentation.GetSegment(key), volumes[0]) for key in kept)
+    isSameScan = (drawnOn is None or drawnOn in volumes) and (
+        node.GetTransformNodeID() == volumes[0].GetTransformNodeID()
     )
+    foreign = {
+        key
+        for key in segmentation.GetSegmentIDs()
+        if not isSameScan or not _sharesVoxels(segmentation.GetSegment(key), volumes[0])
+    }
+    measures = measureSegments(node) if foreign else {}
+    return all(m.untouched or not m.milliliters for key, m in measures.items() if key in foreign)
 
 
 def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[int, str]:
     """Swap the node's untouched segments for new ones. Returns the new segments' ids by label value."""
     segmentation = node.GetSegmentation()
     hadSurfaces = segmentation.ContainsRepresentation(SURFACE)
-    for segmentId, measure in measureSegments(node).items():
-        if measure.untouched:
-            segmentation.RemoveSegment(segmentId)
+    _remove(segmentation, [key for key, measure in measureSegments(node).items() if measure.untouched])
     segmentation.SetSourceRepresentationName(LABELMAP)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())  # first: the next line depends on it
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
@@ -148,7 +146,7 @@ def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray, np.ndarray
 
     Saving and editing change a layer's extent and values, but not the crop.
     """
-    layers: dict[Any, tuple[np.ndarray, dict[int, tuple[slice, ...]]]] = {}
+    layers: dict[Any, tuple[np.ndarray, dict[int, Box]]] = {}
     for segmentId in segmentation.GetSegmentIDs():
         segment = segmentation.GetSegment(segmentId)
         layer = segment.GetRepresentation(LABELMAP)
@@ -157,9 +155,7 @@ def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray, np.ndarray
         mask, corner = np.zeros((0, 0, 0), bool), np.array(layer.GetExtent()[::2])
         if not layer.IsEmpty() and layer.GetPointData().GetScalars() is not None:
             if layer not in layers:
-                voxels = vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(layer.GetDimensions()[::-1])
-                voxels = voxels.astype(np.int32) if voxels.dtype.kind == "f" else voxels
-                layers[layer] = voxels, _boxes(voxels)
+                layers[layer] = _voxels(layer), rememberedBoxes(_voxels(layer))
             voxels, boxes = layers[layer]
             if box := boxes.get(segment.GetLabelValue()):
                 mask = voxels[box] == segment.GetLabelValue()
@@ -167,8 +163,28 @@ def _masks(segmentation: Any) -> Iterator[tuple[str, Any, np.ndarray, np.ndarray
         yield segmentId, segment, mask, corner
 
 
-def _boxes(labels: np.ndarray) -> dict[int, tuple[slice, ...]]:
-    return {value: box for value, box in enumerate(ndimage.find_objects(labels), 1) if box is not None}
+def _voxels(layer: Any) -> np.ndarray:
+    return vtk_to_numpy(layer.GetPointData().GetScalars()).reshape(layer.GetDimensions()[::-1])
+
+
+def _remove(segmentation: Any, ids: list[str]) -> None:
+    """RemoveSegment alone would filter the whole of a shared layer for each segment."""
+    leaving: dict[Any, list[int]] = {}
+    for segmentId in ids:
+        segment = segmentation.GetSegment(segmentId)
+        leaving.setdefault(segment.GetRepresentation(LABELMAP), []).append(segment.GetLabelValue())
+        segment.AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+        segmentation.RemoveSegment(segmentId)
+    staying = {
+        segmentation.GetSegment(key).GetRepresentation(LABELMAP) for key in segmentation.GetSegmentIDs()
+    }
+    for layer in staying & leaving.keys():
+        voxels = _voxels(layer).copy()  # another node may share the array
+        for value, box in rememberedBoxes(voxels).items():
+            if value in leaving[layer]:
+                voxels[box][voxels[box] == value] = 0
+        layer.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+        layer.Modified()
 
 
 def _fingerprint(segmentId: str, segment: Any, mask: np.ndarray) -> str:
@@ -188,6 +204,8 @@ def _sharesVoxels(segment: Any, volume: Any) -> bool:
 
     The axes may differ in order and direction: Slicer flips a left-handed volume when it loads one.
     """
+    if segment.GetRepresentation(LABELMAP) is None:
+        return False
     relation = np.linalg.solve(localIjkToRas(volume), _ijkToRas(segment))
     axes = relation[:3, :3].round()
     return np.allclose(relation, relation.round(), atol=1e-3) and np.array_equal(axes @ axes.T, np.eye(3))

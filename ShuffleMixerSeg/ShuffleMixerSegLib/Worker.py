@@ -16,6 +16,8 @@ import slicer
 import ShuffleMixerCore
 from ShuffleMixerCore.runtime.errors import InputError
 
+from . import Packages
+
 Event = dict[str, Any]
 
 WORKER_ARGUMENTS = ["-m", "ShuffleMixerCore.commands.worker"]
@@ -83,10 +85,8 @@ class Worker:
         environment.insert("PYTHONPATH", os.pathsep.join(searchPath))
         process = qt.QProcess(self._owner)
         process.setProcessEnvironment(environment)
-        process.setWorkingDirectory(
-            packageRoot
-        )  # `-m` imports from here first; the user's folder could shadow
-        process.start(program, WORKER_ARGUMENTS)
+        process.setWorkingDirectory(packageRoot)  # `-m` imports from here first
+        process.start(program, [*WORKER_ARGUMENTS, str(Packages.workerFolder())])
         if not process.waitForStarted():
             process.deleteLater()
             raise InputError(f"{program} did not start ({process.errorString()}). Reinstall Slicer.")

@@ -5,6 +5,8 @@ import pytest
 import slicer
 from Host.user import IJK_TO_RAS, addGridTransform, addLinearTransform, addScan, blocks, maskOf
 from Host.views import Layout
+from scipy import ndimage
+from ShuffleMixerSegLib.Boxes import labelBoxes
 from ShuffleMixerSegLib.Scans import scanOf
 
 TURN = np.array([[0, -1, 0, 15], [1, 0, 0, -40], [0, 0, 1, 12], [0, 0, 0, 1]])
@@ -56,6 +58,22 @@ def test_a_warped_scan_is_segmented_unwarped_with_a_warning(logic):
     scan = under(addScan(), addGridTransform((9, -6, 4)))
     np.testing.assert_allclose(scanOf(scan, scan).ijkToRas, IJK_TO_RAS, atol=1e-9)
     assert "warping transform" in logic.segment(scan, "organs").warnings[0]
+
+
+def test_a_warp_that_stretches_the_scan_counts_in_the_milliliters(logic):
+    """As does the one that Slicer gives a CT with uneven gaps."""
+    warp = addGridTransform((0, 0, 0))
+    slicer.util.arrayFromGridTransform(warp)[..., 2] = -np.array([-300, -100, 100, 300])[:, None, None] / 3
+    slicer.util.arrayFromGridTransformModified(warp)
+    assert logic.segment(under(addScan(), warp), "organs").volumesMl["Liver"] == pytest.approx(18, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_label_boxes_are_scipys(seed):
+    random = np.random.default_rng(seed)
+    labels = random.choice([0, 1, 2, 300], (19, 5, 7), p=[0.6, 0.39, 0.005, 0.005]).astype(np.uint16)
+    expected = {value: box for value, box in enumerate(ndimage.find_objects(labels), 1) if box}
+    assert labelBoxes(labels) == expected
 
 
 def test_a_rerun_follows_a_transform_that_was_added_meanwhile(logic):

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 import qt
 import slicer
+from Host.application import waitUntil
 from Host.user import addScan
 from Host.widgets import ctkMessageBox
+from packaging.requirements import Requirement
 from ShuffleMixerSegLib import Packages
 
 from ShuffleMixerCore.runtime.errors import InputError
@@ -53,12 +55,12 @@ class Site:
 
 @pytest.fixture
 def site(monkeypatch, tmp_path):
-    """A Slicer that has numpy, lacks torch and `helper`, and keeps its temporary files behind a space."""
+    """A Slicer with numpy, without torch, pydicom and `helper`, and with a space in its temporary path."""
     site = Site(tmp_path)
     realVersion = importlib.metadata.version
 
     def version(name):
-        if name not in ("torch", "helper"):
+        if name not in ("torch", "helper", "pydicom"):
             return realVersion(name)
         if name not in site.installed():
             raise importlib.metadata.PackageNotFoundError(name)
@@ -77,6 +79,8 @@ def site(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "my files"))
     monkeypatch.setattr(importlib.metadata, "version", version)
     monkeypatch.setattr(Packages, "REQUIREMENTS", ("torch>=2.3", "helper>=1"))
+    monkeypatch.setattr(Packages, "WORKER_REQUIREMENTS", ())
+    monkeypatch.setattr(Packages, "workerFolder", lambda: tmp_path / "my files" / "worker")
     monkeypatch.setattr(slicer.util, "pip_install", site.pipInstall)
     monkeypatch.setitem(
         sys.modules, "PyTorchUtils", types.SimpleNamespace(PyTorchUtilsLogic=PyTorchUtilsLogic)
@@ -115,6 +119,29 @@ def test_a_torch_that_is_there_is_not_upgraded_for_another_packages_sake(site, l
     site.offer("helper", "2", "torch>=4")
     logic.installPackages()
     assert site.installed() == {"torch": "3", "helper": "1"}
+
+
+def test_a_newer_pydicom_goes_to_the_worker_and_slicers_own_stays(site, logic, monkeypatch):
+    monkeypatch.setattr(Packages, "REQUIREMENTS", ("helper>=1",))
+    monkeypatch.setattr(Packages, "WORKER_REQUIREMENTS", ("pydicom>=3",))
+    (site.packages / "pydicom-2.4.dist-info").mkdir()
+    (site.packages / "pydicom-2.4.dist-info" / "METADATA").write_text(metadata("pydicom", "2.4"))
+    site.offer("pydicom", "3", "numpy>=99")
+    site.offer("helper", "1")
+    site.offer("helper", "2", "pydicom>=3")
+    assert logic.missingPackages() == ["helper>=1", "pydicom>=3"]
+    logic.installPackages()
+    assert (site.installed(), logic.missingPackages()) == ({"pydicom": "2.4", "helper": "1"}, [])
+
+    monkeypatch.setattr(
+        "ShuffleMixerSegLib.Worker.WORKER_ARGUMENTS", ["-m", "ShuffleMixerCore.commands.worker"]
+    )
+    (Packages.workerFolder() / "torch.py").write_text("raise ImportError('not needed here')")
+    reports = []
+    logic.doctor(reports.append)
+    waitUntil(lambda: reports)
+    assert "pydicom 3," in dict(reports[0])["Packages"]
+    assert "PyTorch does not load" in dict(reports[0])["Device"]
 
 
 def test_declining_installs_nothing(site, panel):
@@ -169,4 +196,7 @@ def test_the_intel_build_for_macos_is_told_what_to_do_instead(site, logic, monke
 
 def test_the_requirements_are_the_cores_own():
     project = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())["project"]
-    assert set(Packages.REQUIREMENTS) <= set(project["dependencies"])
+    ours = {*Packages.REQUIREMENTS, *Packages.WORKER_REQUIREMENTS}
+    assert ours - set(project["dependencies"]) == {"pyjpegls>=1.0"}  # which comes with highdicom
+    lacking = {Requirement(text).name for text in set(project["dependencies"]) - ours}
+    assert lacking == {"numpy", "scipy", "SimpleITK", "slicerio"}  # Slicer's own, and the demo's scan

@@ -151,5 +151,5 @@ def test_a_damaged_card_is_named(panel, catalog):
 
 
 def test_every_label_that_can_show_a_node_name_takes_it_as_plain_text(panel):
-    for name in ("missing", "status", "device", "origin", "warnings"):
+    for name in ("missing", "status", "device", "origin", "warnings", "batchStatus", "doctor"):
         assert getattr(panel.ui, f"{name}Label").textFormat == qt.Qt.PlainText

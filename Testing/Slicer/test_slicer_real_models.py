@@ -13,7 +13,9 @@ import slicer
 from Host import application
 from Host.application import loadVolume, waitUntil
 from Host.screenshot import EXAMPLE_CT, loadExampleCt
-from Host.user import Panel, addLinearTransform, maskOf, segmentations, segmentNamed, segmentNames
+from Host.user import Panel, addLinearTransform, addRoi, maskOf, segmentations, segmentNamed, segmentNames
+from ShuffleMixerSegLib.Record import readRecord
+from ShuffleMixerSegLib.Scans import localIjkToRas
 
 from ShuffleMixerCore.models.library import find_model
 
@@ -77,6 +79,50 @@ def test_a_scan_that_a_transform_turns_upright_is_segmented_as_it_is_shown(panel
     result = panel.logic.segment(scan, "abdomen")
     assert dice(maskOf(result.segmentation, "liver", scan), upright) > 0.99
     assert not result.modelLoaded
+
+
+def test_an_roi_gives_that_part_of_the_full_result_and_a_doubtful_place_inside(panel):
+    scan = upperAbdomen()
+    whole = panel.logic.segment(scan, "abdomen", quality="fast").segmentation
+    center = whole.GetSegmentCenterRAS(whole.GetSegmentation().GetSegmentIdBySegmentName("spleen"))
+    roi = addRoi(center, (60, 200, 200))
+    result = panel.logic.segment(scan, "abdomen", quality="fast", roi=roi, uncertainty=True)
+    k, j, i = np.indices(slicer.util.arrayFromVolume(scan).shape)
+    ras = np.stack([i, j, k, 0 * i + 1], axis=-1) @ localIjkToRas(scan)[:3].T
+    inside = (np.abs(ras - center) <= (30, 100, 100)).all(axis=-1)
+    spleen = maskOf(whole, "spleen", scan)
+    assert (
+        dice(maskOf(result.segmentation, "spleen", scan), spleen & inside)
+        > 0.99
+        > dice(spleen & inside, spleen)
+    )
+    distances = np.linalg.norm(ras - readRecord(result.segmentation).leastCertain, axis=-1)
+    doubt = slicer.util.arrayFromVolume(result.uncertainty)
+    assert (doubt.flat[distances.argmin()] > 50, doubt[~inside].max()) == (True, 0)
+
+
+def test_a_ct_that_is_not_in_hounsfield_units_is_refused_until_overruled(panel):
+    scan = upperAbdomen()
+    slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan)[:6].clip(-1024) + 1024)
+    assert panel.segment() is None
+    assert "Hounsfield" in panel.shown("status")
+    panel.press("anywayButton")
+    assert panel.finish() is not None
+    assert "Hounsfield" in panel.shown("warnings")
+
+
+def test_a_batch_goes_on_after_a_bad_case_and_skips_what_is_done(panel, tmp_path):
+    (tmp_path / "cases").mkdir()
+    (tmp_path / "cases" / "bad.nrrd").write_text("no image")
+    storage = slicer.vtkMRMLVolumeArchetypeStorageNode()
+    storage.SetFileName(str(tmp_path / "cases" / "Müller.nrrd"))
+    assert storage.WriteData(upperAbdomen())
+    for counts in [(1, 0, 1), (0, 1, 1)]:
+        result = panel.logic.batch(tmp_path / "cases", "abdomen", tmp_path / "masks", quality="fast")
+        assert (result.done, result.skipped, result.failed) == counts
+    assert "bad.nrrd" in result.table.read_text("utf-8")
+    mask = str(tmp_path / "masks" / "Müller.seg.nrrd")
+    assert "liver" in segmentNames(slicer.modules.segmentations.logic().LoadSegmentationFromFile(mask))
 
 
 def test_cancel_stops_the_real_worker_and_a_killed_one_is_replaced(panel):

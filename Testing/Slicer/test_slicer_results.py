@@ -17,6 +17,7 @@ from Host.user import (
     segmentNamed,
     segmentNames,
 )
+from vtk.util.numpy_support import vtk_to_numpy
 
 TABLE = {"Liver": "12.0", "Aorta": "not found", "Spleen": "3.0"}
 
@@ -117,6 +118,17 @@ def test_renamed_and_reviewed_segments_count_as_the_users(logic):
     segmentationsLogic.SetSegmentStatus(segmentNamed(node, "Spleen"), segmentationsLogic.Completed)
     logic.segment(scan, "organs", node)
     assert segmentNames(node) == ["Graft", "Spleen", "Liver", "Spleen (model)"]
+
+
+def test_a_replaced_segment_leaves_no_voxels_in_the_layer_that_it_shared(logic):
+    scan = addScan()
+    node = logic.segment(scan, "organs").segmentation
+    graft = segmentNamed(node, "Liver")
+    graft.SetName("Graft")
+    logic.segment(scan, "organs", node)
+    layer = vtk_to_numpy(graft.GetRepresentation("Binary labelmap").GetPointData().GetScalars())
+    assert np.bincount(layer)[1:].tolist() == [1000]
+    np.testing.assert_array_equal(maskOf(node, "Graft", scan), blocks() == 1)
 
 
 def test_a_correction_made_during_the_run_is_kept(panel):
