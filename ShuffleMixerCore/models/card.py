@@ -135,6 +135,8 @@ class Growth:
 
 @dataclass(frozen=True)
 class Provenance:
+    """`dice_without` holds, per channel that may be missing, the Dice on the same cases without it."""
+
     trained_on: str = ""
     labeled_by: str = ""
     terms: str = ""
@@ -142,19 +144,25 @@ class Provenance:
     command: str = ""
     scored_on: str = ""
     dice: dict[str, float] = field(default_factory=dict)
+    dice_without: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def describe(self) -> list[tuple[str, str]]:
         """Headings with plain text, for the panel and the command line."""
-        scores = ", ".join(f"{name} {dice:.2f}" for name, dice in self.dice.items())
+        scores = listed_dice(self.dice)
         entries = [
             ("Use", RESEARCH_ONLY),
             ("Trained on", self.trained_on),
             ("Dice", f"On {self.scored_on}: {scores}." if scores else "Not scored on any unseen case."),
+            *((f"Without {name}", f"{listed_dice(dice)}.") for name, dice in self.dice_without.items()),
             ("Limits", self.limits),
             ("Labeled by", self.labeled_by),
             ("Terms", self.terms),
         ]
         return [(heading, text) for heading, text in entries if text]
+
+
+def listed_dice(dice: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.2f}" for name, value in dice.items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +173,7 @@ class ModelCard:
     `spacing_mm` runs along R, A and S. `window` is the edge of the network's input cube in voxels.
     A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
     `mirror` says that the model was trained on mirror images too, with partner labels swapped.
+    `spares_a_channel` says that it was trained to run without any one of its channels, which is then all 0.
     """
 
     format_version: int = FORMAT_VERSION
@@ -181,6 +190,7 @@ class ModelCard:
     regions: tuple[Region, ...] = ()
     largest_extent_mm: float | None = None
     mirror: bool = False
+    spares_a_channel: bool = False
     expects: Expectations = field(default_factory=Expectations)
     growth: Growth | None = None
     provenance: Provenance = Provenance()
@@ -197,6 +207,8 @@ class ModelCard:
                 raise ValueError(f"the {what} must be present and differ from each other")
         if min(*self.spacing_mm, self.window) <= 0:
             raise ValueError("'spacing_mm' and 'window' must be positive")
+        if self.spares_a_channel and len(self.channels) < 2:
+            raise ValueError("'spares_a_channel' needs a model with several channels")
         if (self.task == "growth") != (self.growth is not None):
             raise ValueError("'growth' belongs to the task growth, and to no other")
         partners = {label.partner for label in self.labels if label.partner is not None}
