@@ -1,6 +1,7 @@
 """Resizing along a scan's own axes, in slabs, and moving a volume onto another grid."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +65,17 @@ def resize(
         block = convert(voxels[:, :, source])
         resized[:, :, slab] = apply_weights(block, (along_i, along_j, along_k[slab, source]))
     return resized
+
+
+def resize_labels(labels: np.ndarray, shape: Sequence[int], values: Sequence[int]) -> np.ndarray:
+    """n where the nth of `values` fills most of a voxel of `shape`, and 0 where the background does."""
+    best = resize(labels, shape, partial(np.equal, 0))
+    classes = np.zeros(shape, np.min_scalar_type(len(values)))
+    for index, value in enumerate(values, 1):
+        share = resize(labels, shape, partial(np.equal, value))
+        classes[share > best] = index
+        np.maximum(best, share, out=best)
+    return classes
 
 
 def onto_grid(

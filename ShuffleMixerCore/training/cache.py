@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ShuffleMixerCore.imaging.reading import files_of
-from ShuffleMixerCore.imaging.resampling import bounding_box, resize
+from ShuffleMixerCore.imaging.resampling import bounding_box, resize_labels
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.prepare import Prepared, prepare
@@ -44,10 +44,4 @@ def _prepared(case: Case, binding: Binding, progress: Progress) -> tuple[np.ndar
 def _classes(labels: np.ndarray, prepared: Prepared, card: ModelCard) -> np.ndarray:
     """Label values on the scan's grid -> class numbers (R, A, S): the class that fills most of each voxel."""
     shape = prepared.orientation.from_ras(prepared.image[0]).shape
-    best = resize(labels, shape, partial(np.equal, 0))
-    classes = np.zeros(shape, np.min_scalar_type(len(card.labels)))
-    for index, label in enumerate(card.labels, 1):
-        share = resize(labels, shape, partial(np.equal, label.value))
-        classes[share > best] = index
-        np.maximum(best, share, out=best)
-    return prepared.orientation.to_ras(classes)
+    return prepared.orientation.to_ras(resize_labels(labels, shape, [label.value for label in card.labels]))

@@ -27,7 +27,12 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
         shifts = uniform(channels, len(card.labels) + 1) * amounts.label_shift
         shifts[:, 0] = 0
         # Blurred, or the step at each label's edge would give the answer away.
-        image = image + _blurred(_blurred(shifts[:, classes.clamp(min=0)]))
+        image = image + blurred(blurred(shifts[:, classes.clamp(min=0)]))
+    if amounts.gamma and rng.random() < 0.5:
+        level = 0.5 if windowed else 1.0  # stays as it is, as does 0
+        image = (
+            image.sign() * level * (image.abs() / level) ** (1 + amounts.gamma) ** uniform(channels, 1, 1, 1)
+        )
     shading = F.interpolate(uniform(1, channels, 3, 3, 3), image.shape[1:], mode="trilinear")[0]
     gain = 1 + amounts.gain * uniform(channels, 1, 1, 1)
     image = image * gain + amounts.shift * uniform(channels, 1, 1, 1) + amounts.shading * shading
@@ -35,10 +40,12 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
         noise = torch.from_numpy(rng.standard_normal(image.shape, np.float32)).to(image)
         image = image + noise * amounts.noise * rng.random()
     if amounts.noise and rng.random() < 0.5:  # from soft to sharp reconstruction kernels
-        image = torch.lerp(image, _blurred(image), rng.uniform(-1.5, 0.7))
+        image = torch.lerp(image, blurred(image), rng.uniform(-1.5, 0.7))
     if amounts.thickest_slice_mm > card.spacing_mm[2] and rng.random() < 0.3:
         image = _thick_slices(image, rng.uniform(1, amounts.thickest_slice_mm / card.spacing_mm[2]))
     image = image * content
+    if amounts.missing_channel and rng.random() < amounts.missing_channel:
+        image[rng.integers(channels)] = 0
     return image.clamp(0, 1) if windowed else image
 
 
@@ -50,7 +57,7 @@ def _change_enhancement(image: Tensor, window: Normalization, factor: float) -> 
     return image + (factor - 1) * enhancement * not_bone
 
 
-def _blurred(image: Tensor) -> Tensor:
+def blurred(image: Tensor) -> Tensor:
     for axis in (1, 2, 3):
         last = image.shape[axis] - 1
         before = torch.cat([image.narrow(axis, 0, 1), image.narrow(axis, 0, last)], axis)

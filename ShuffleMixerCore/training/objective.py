@@ -1,7 +1,6 @@
 """Dice plus cross-entropy, with Dice also over unions of labels."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ShuffleMixerCore.models.card import ModelCard
@@ -22,16 +21,14 @@ class DiceCrossEntropy(nn.Module):
 
     def forward(self, logits: Tensor, classes: Tensor) -> Tensor:
         """`logits` is (B, class, W, W, W) and `classes` (B, W, W, W)."""
-        log_scores = logits.movedim(1, -1).flatten(0, 3).float().log_softmax(dim=1)  # (voxel, class)
+        # Voxels last: along a short class axis, the CPU's kernels take three times as long.
+        log_scores = (
+            logits.transpose(0, 1).flatten(1).contiguous().float().log_softmax(dim=0)
+        )  # (class, voxel)
         classes = classes.flatten()
-        known = classes != IGNORED
-        entropy = F.nll_loss(log_scores, classes, ignore_index=IGNORED, reduction="sum") / known.sum().clamp(
-            min=1
-        )
-        truth = torch.zeros_like(log_scores).scatter_(
-            1, classes.clamp(min=0)[:, None], known[:, None].float()
-        )
-        confusion = truth.T @ log_scores.exp()  # (true class, predicted class)
+        truth = (classes == torch.arange(len(log_scores), device=classes.device)[:, None]).float()
+        entropy = -truth.flatten().dot(log_scores.flatten()) / (classes != IGNORED).sum().clamp(min=1)
+        confusion = truth @ log_scores.exp().T  # (true class, predicted class)
         hits = ((self.members @ confusion) * self.members).sum(dim=1)
         true, predicted = self.members @ confusion.detach().sum(dim=1), self.members @ confusion.sum(dim=0)
         present = true > 0

@@ -43,7 +43,7 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+    return matrix.float()
 
 
 def make_optimizers(network: nn.Module, settings: Optimization) -> list[torch.optim.Optimizer]:

@@ -29,7 +29,10 @@ def apply_recipe(plan: Plan, path: Path) -> Plan:
         if "preset" in network or network["architecture"] != plan.model.network.architecture:
             sizes = preset_sizes(network["architecture"], network.pop("preset", "small"))
             network["sizes"] = sizes | recipe["model"]["network"].get("sizes", {})
-        return decode(Plan, merged)
+        changed = decode(Plan, merged)
+        if changed.model.spares_a_channel != bool(changed.augmentation.missing_channel):
+            raise ValueError("'spares_a_channel' and 'missing_channel' must be set together")
+        return changed
     except ValueError as error:
         raise InputError(f"In {path}, {error}. {_REMEDY}") from error
 

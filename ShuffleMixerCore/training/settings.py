@@ -28,7 +28,10 @@ class Optimization:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The largest change of each kind; 0 turns it off. Intensities are in normalized units."""
+    """The largest change of each kind; 0 turns it off. Intensities are in normalized units.
+
+    `grafting` and `missing_channel` are shares of the crops. `fading` and `grafting` are for lesions alone.
+    """
 
     rotation_degrees: float = 15.0
     scaling: float = 0.15
@@ -42,6 +45,10 @@ class Augmentation:
     shading: float = 0.15
     label_shift: float = 0.0
     noise: float = 0.1
+    gamma: float = 0.0
+    fading: float = 0.0
+    grafting: float = 0.0
+    missing_channel: float = 0.0
 
     def __post_init__(self) -> None:
         if min(vars(self).values()) < 0:

@@ -1,6 +1,7 @@
 """One optimization step, and the state that must survive between steps."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,9 @@ class Trainer:
             for optimizer in self.optimizers:
                 for group in optimizer.param_groups:
                     group["lr"] = learning_rate(self.settings, fraction)
-                self.scaler.step(optimizer)
+                # Muon's products need no more than bfloat16, but float16 lacks the range.
+                with self.device.autocast() if self.device.precision == torch.bfloat16 else nullcontext():
+                    self.scaler.step(optimizer)
         self.scaler.update()
         return loss.item()
 

@@ -1,0 +1,33 @@
+"""New lesions from few: fainter ones, and those of one patient in another's tissue.
+
+Images are normalized, (channel, R, A, S). Every label counts as lesion.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ShuffleMixerCore.training.intensity import blurred
+
+
+def faded(image: Tensor, classes: Tensor, largest_share: float, rng: np.random.Generator) -> Tensor:
+    """Each label loses a share of its contrast to the tissue around it, and keeps its texture."""
+    content = image.any(dim=0)
+    regions = torch.where(content, classes.clamp(min=0) + 1, 0).flatten()  # 0 is air, 1 healthy tissue
+    counts = torch.bincount(regions, minlength=2)
+    if not counts[1] or len(counts) == 2:
+        return image
+    sums = image.new_zeros(len(image), len(counts)).index_add_(1, regions, image.flatten(1))
+    means = sums / counts.clamp(min=1)
+    shares = largest_share * (rng.uniform(0, 0.6) + rng.uniform(-0.2, 0.4, (len(image), 1)))
+    loss = (means - means[:, 1:2]) * torch.from_numpy(shares).to(image)
+    loss[:, 0] = 0
+    return (image - blurred(loss[:, regions].view_as(image))) * content
+
+
+def grafted(image: Tensor, classes: Tensor, donor: Tensor, donor_classes: Tensor) -> tuple[Tensor, Tensor]:
+    """The donor's lesions with a soft rim of their own surroundings, wherever both crops show tissue."""
+    shared = image.any(dim=0) & donor.any(dim=0)
+    reach = blurred(blurred(blurred((donor_classes > 0)[None].to(image))))[0]
+    share = (3 * reach).clamp(max=1) * shared
+    return torch.lerp(image, donor, share), torch.where(share > 0.5, donor_classes, classes)
