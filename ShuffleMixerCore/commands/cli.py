@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ShuffleMixerCore import __version__
-from ShuffleMixerCore.models.card import RESEARCH_ONLY
-from ShuffleMixerCore.models.library import GROWTH_MODEL
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
+from ShuffleMixerCore.models.library import GROWTH_MODEL, find_model
 from ShuffleMixerCore.runtime.errors import InputError, RunError
 
-_MODEL_HELP = "a built-in model's name (see the command models) or a model folder"
+_MODEL_HELP = "a model's name (see the command models) or a model folder"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,6 +54,16 @@ def _point(text: str) -> tuple[float, ...]:
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(","))
+
+
+def _trainable(model: str) -> str:
+    try:
+        protocol = read_card(find_model(model)).protocol
+    except InputError:
+        return model  # the run explains it, unless it is resumed and no longer needs the model
+    if protocol:
+        raise argparse.ArgumentTypeError(f"{model} is a published model, which cannot be fine-tuned")
+    return model
 
 
 def _segment_options(segment: argparse.ArgumentParser) -> None:
@@ -125,7 +135,9 @@ def _parser() -> argparse.ArgumentParser:
     budget.add_argument("--minutes", type=_positive(float), help="the time for the whole run (default: 60)")
     budget.add_argument("--steps", type=_positive(int), help="train for this many steps instead")
     train.add_argument("--recipe", type=_path, help="a JSON file that overrides any part of the plan")
-    train.add_argument("--from", dest="start_from", metavar="MODEL", help=f"fine-tune {_MODEL_HELP}")
+    train.add_argument(
+        "--from", dest="start_from", type=_trainable, metavar="MODEL", help=f"fine-tune {_MODEL_HELP}"
+    )
     train.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
 
     evaluate = command("evaluate", "Score a model on labeled cases.")
@@ -133,7 +145,13 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--data", required=True, type=_path, help="as for train")
     evaluate.add_argument("--output", required=True, type=_path, help="a folder for the scores and pictures")
 
-    command("models", "List the built-in models.", computes=False)
+    models = command("models", "List the models, or get a published one's weights.", computes=False)
+    weights = models.add_mutually_exclusive_group()
+    weights.add_argument("--download", metavar="NAME", help="get its weights from the publisher")
+    weights.add_argument(
+        "--import", dest="imported", nargs=2, metavar=("NAME", "FILE"), help="take them from a file instead"
+    )
+
     command("doctor", "Show the versions, and which device will be used and why.")
     command("demo", "Segment an example CT into ./shufflemixer-demo.")
     return parser

@@ -9,9 +9,10 @@ import torch
 
 from ShuffleMixerCore.commands import growth_jobs
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import CARD_FILE
+from ShuffleMixerCore.models.card import CARD_FILE, WEIGHTS_FILE
+from ShuffleMixerCore.models.installation import download_model, import_model
 from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.weights import WEIGHTS_FILE, Model, load_model
+from ShuffleMixerCore.models.weights import Model, load_model
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import explained_write_errors
@@ -32,6 +33,10 @@ class Jobs:
             return self._segment(request, progress)
         if request["type"] == "batch":
             return self._batch(request, progress)
+        if request["type"] == "download":
+            return {"folder": str(download_model(request["model"], progress))}
+        if request["type"] == "import":
+            return {"folder": str(import_model(request["model"], Path(request["file"]), progress))}
         if request["type"] in growth_jobs.REQUESTS:
             volumes = {name: _read_raw(entry) for name, entry in request["inputs"].items()}
             return growth_jobs.run(request, volumes, self._load, progress)

@@ -1,21 +1,54 @@
-"""`models`: the built-in models and how far to trust them."""
+"""`models`: the catalog and how far to trust each model, or getting a published model's weights."""
 
 import textwrap
 from argparse import Namespace
+from pathlib import Path
 
+from ShuffleMixerCore.models import library
 from ShuffleMixerCore.models.card import read_card
-from ShuffleMixerCore.models.library import builtin_names, find_model
 
 
 def run(options: Namespace) -> None:
-    for name in builtin_names():
-        card = read_card(find_model(name))
-        entries = [
-            ("Channels", ", ".join(channel.name for channel in card.channels)),
-            ("Labels", ", ".join(f"{label.value} {label.name}" for label in card.labels)),
-            *card.provenance.describe(),
-        ]
-        print(f"{name}: {card.title}")
-        for heading, text in entries:
-            print(textwrap.fill(text, 100, initial_indent=f"  {heading:12}", subsequent_indent=" " * 14))
-        print()
+    if options.download is not None:
+        _install(options.download, None)
+    elif options.imported:
+        _install(options.imported[0], Path(options.imported[1]).expanduser())
+    else:
+        for name in library.catalog_names():
+            _describe(name)
+            print()
+
+
+def _install(name: str, file: Path | None) -> None:
+    """Naming the model after --download is the user's agreement."""
+    source = library.published_source(name)
+    if file is None and not library.is_installed(name):
+        print(f"{name}: {source.offer()}", flush=True)
+
+    from ShuffleMixerCore.commands.terminal import terminal_progress  # the listing needs no package
+    from ShuffleMixerCore.models.installation import download_model, import_model
+
+    with terminal_progress() as progress:
+        if file is None:
+            download_model(name, progress)
+        else:
+            import_model(name, file, progress)
+    _describe(name)
+
+
+def _describe(name: str) -> None:
+    card = read_card(library.find_model(name))
+    entries = [
+        ("Channels", ", ".join(channel.name for channel in card.channels)),
+        ("Labels", ", ".join(f"{label.value} {label.name}" for label in card.labels)),
+        *card.provenance.describe(),
+    ]
+    print(f"{name}: {card.title}")
+    if name in library.published_names():
+        if library.is_installed(name):
+            print(f"  {'Weights':12}In {library.installed_folder(name)}")
+        else:
+            print(f"  {'Weights':12}Not on this computer: shufflemixer models --download {name}")
+            entries.insert(0, ("Download", library.published_source(name).offer()))
+    for heading, text in entries:
+        print(textwrap.fill(text, 100, initial_indent=f"  {heading:11} ", subsequent_indent=" " * 14))

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ShuffleMixerCore.models.expectations import Expectations
+from ShuffleMixerCore.models.protocol import Protocol
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import decode, read_json, write_json
 
 CARD_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
 FORMAT_VERSION = 1
 LARGEST_LABEL = 65535
 RESEARCH_ONLY = "Research use only. Not a medical device: review every result."
@@ -96,14 +98,16 @@ class Normalization:
     """`window` maps `low`..`high` to 0..1 and clips. `z-score` standardizes the non-zero voxels.
 
     Either way the air around the patient becomes 0, which is also what windows are padded with.
+    `min-max`, for published models, standardizes too and then stretches the scan's extremes to -1..1.
+    So a clipped scan misleads it, and `low`..`high` is the range that a scan should span.
     """
 
-    method: Literal["window", "z-score"]
+    method: Literal["window", "z-score", "min-max"]
     low: float = 0.0
     high: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.method == "window" and self.low >= self.high:
+        if self.method != "z-score" and self.low >= self.high:
             raise ValueError("the normalization's 'low' must be below its 'high'")
 
     def gray_range(self) -> tuple[float, float] | None:
@@ -174,6 +178,7 @@ class ModelCard:
     A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
     `mirror` says that the model was trained on mirror images too, with partner labels swapped.
     `spares_a_channel` says that it was trained to run without any one of its channels, which is then all 0.
+    A published model has a `protocol`, which says how its publisher runs it.
     """
 
     format_version: int = FORMAT_VERSION
@@ -193,6 +198,7 @@ class ModelCard:
     spares_a_channel: bool = False
     expects: Expectations = field(default_factory=Expectations)
     growth: Growth | None = None
+    protocol: Protocol | None = None
     provenance: Provenance = Provenance()
 
     def __post_init__(self) -> None:
@@ -211,6 +217,10 @@ class ModelCard:
             raise ValueError("'spares_a_channel' needs a model with several channels")
         if (self.task == "growth") != (self.growth is not None):
             raise ValueError("'growth' belongs to the task growth, and to no other")
+        if self.protocol:
+            self.protocol.check(self.window, values)
+        elif self.normalization.method == "min-max":
+            raise ValueError("the normalization 'min-max' needs a 'protocol'")
         partners = {label.partner for label in self.labels if label.partner is not None}
         if unknown := partners.union(*(region.values for region in self.regions)) - set(values):
             raise ValueError(f"a region or a partner names the value {min(unknown)}, which no label has")
@@ -223,6 +233,11 @@ class ModelCard:
                 else ("segments scans", "segment or the tab Segment")
             )
             raise InputError(f"The model {self.name} {does}. Use it with {instead}, or choose another model.")
+
+    def output_count(self) -> int:
+        if self.growth:
+            return 3
+        return len(self.labels) + (0 if self.protocol and self.protocol.nested else 1)
 
     def targets(self) -> tuple[Region, ...]:
         """What the model is scored on: its regions if it has any, else each label."""

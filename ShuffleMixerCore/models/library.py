@@ -1,25 +1,93 @@
 """Finding a model's folder from its catalog name or its path."""
 
+import os
+import sys
 from pathlib import Path
 
-from ShuffleMixerCore.models.card import CARD_FILE, Task, read_card
+from ShuffleMixerCore.models.card import CARD_FILE, WEIGHTS_FILE, Task, read_card
+from ShuffleMixerCore.models.source import SOURCE_FILE, Source, read_source
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.files import replacing
 
 CATALOG = Path(__file__).parent / "catalog"
 GROWTH_MODEL = "hematoma-growth-simulated"
 
 
 def builtin_names(task: Task | None = None) -> list[str]:
-    names = sorted(card.parent.name for card in CATALOG.glob(f"*/{CARD_FILE}"))
+    """The models whose weights come with ShuffleMixer."""
+    names = sorted({card.parent.name for card in CATALOG.glob(f"*/{CARD_FILE}")} - set(published_names()))
     return [name for name in names if task is None or read_card(CATALOG / name).task == task]
 
 
+def published_names() -> list[str]:
+    """The models whose weights the user gets from their publisher."""
+    return sorted(source.parent.name for source in CATALOG.glob(f"*/{SOURCE_FILE}"))
+
+
+def catalog_names() -> list[str]:
+    return builtin_names() + published_names()
+
+
 def find_model(model: str | Path) -> Path:
-    """A catalog name wins over a folder of the same name, which `./name` reaches."""
+    """A catalog name wins over a folder of the same name, which `./name` reaches.
+
+    Until a published model is installed, its folder is the catalog's, which has a card and no weights.
+    """
     if model in builtin_names():
         return CATALOG / model
+    if model in published_names():
+        return _with_current_card(str(model)) if is_installed(str(model)) else CATALOG / model
     folder = Path(model).expanduser()
     if (folder / CARD_FILE).is_file():
         return folder.resolve()
     cause = f"The folder {folder} has no {CARD_FILE}" if folder.is_dir() else f"There is no model '{model}'"
-    raise InputError(f"{cause}. Give a trained model's folder, or one of: {', '.join(builtin_names())}.")
+    raise InputError(f"{cause}. Give a trained model's folder, or one of: {', '.join(catalog_names())}.")
+
+
+def published_source(name: str) -> Source:
+    if name not in published_names():
+        raise InputError(f"'{name}' is not a published model. Give one of: {', '.join(published_names())}.")
+    return read_source(CATALOG / name)
+
+
+def installed_folder(name: str) -> Path:
+    """Outside the package, so that it outlasts an update and serves both Slicer and the command line."""
+    if chosen := os.environ.get("SHUFFLEMIXER_MODELS"):
+        return Path(chosen).expanduser().absolute() / name
+    variable, usual = {
+        "win32": ("LOCALAPPDATA", "AppData/Local"),
+        "darwin": ("", "Library/Application Support"),
+    }.get(sys.platform, ("XDG_DATA_HOME", ".local/share"))
+    return Path(os.environ.get(variable) or Path.home() / usual, "ShuffleMixer", "models", name)
+
+
+def is_installed(name: str) -> bool:
+    """From the very file that the catalog names now."""
+    folder = installed_folder(name)
+    try:
+        old, new = read_source(folder), read_source(CATALOG / name)
+    except InputError:
+        return False
+    return (old.md5 or old.url) == (new.md5 or new.url) and (folder / WEIGHTS_FILE).is_file()
+
+
+def require_weights(folder: Path) -> None:
+    """Explains a published model that is not installed yet."""
+    if (folder / SOURCE_FILE).is_file() and not (folder / WEIGHTS_FILE).exists():
+        raise InputError(
+            f"The weights of {folder.name} are not on this computer yet. Get them with "
+            f"'shufflemixer models --download {folder.name}', or with Download in the panel."
+        )
+
+
+def copy_from_catalog(name: str, file_name: str) -> None:
+    with replacing(installed_folder(name) / file_name) as draft:
+        draft.write_bytes((CATALOG / name / file_name).read_bytes())
+
+
+def _with_current_card(name: str) -> Path:
+    """An update may have corrected the card, and that needs no new download."""
+    card = installed_folder(name) / CARD_FILE
+    if not card.is_file() or card.read_bytes() != (CATALOG / name / CARD_FILE).read_bytes():
+        copy_from_catalog(name, CARD_FILE)
+    return card.parent

@@ -8,12 +8,18 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from ShuffleMixerCore.models.card import CARD_FILE, RESTORE_REMEDY, ModelCard, read_card, write_card
+from ShuffleMixerCore.models.card import (
+    CARD_FILE,
+    RESTORE_REMEDY,
+    WEIGHTS_FILE,
+    ModelCard,
+    read_card,
+    write_card,
+)
+from ShuffleMixerCore.models.library import require_weights
 from ShuffleMixerCore.networks.build import build_network
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
-
-WEIGHTS_FILE = "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -23,11 +29,12 @@ class Model:
 
 
 def new_network(card: ModelCard) -> nn.Module:
-    inputs, outputs = len(card.channels), 3 if card.growth else len(card.labels) + 1
+    inputs, outputs = len(card.channels), card.output_count()
     return build_network(card.network.architecture, card.network.sizes, inputs, outputs, card.window)
 
 
 def load_model(folder: Path) -> Model:
+    require_weights(folder)
     card, path = read_card(folder), folder / WEIGHTS_FILE
     try:
         network = new_network(card)

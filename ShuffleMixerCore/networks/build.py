@@ -7,14 +7,23 @@ from torch import nn
 
 from ShuffleMixerCore.networks.baselines import DYNUNET_PRESETS, UNETR_PRESETS, DynUNetConfig, UnetrConfig
 from ShuffleMixerCore.networks.config import PRESETS, ShuffleMixerConfig
+from ShuffleMixerCore.networks.published import ResidualUNetConfig, SegResNetConfig, SwinUnetrConfig
 from ShuffleMixerCore.networks.shuffle_mixer import ShuffleMixer
 from ShuffleMixerCore.runtime.records import decode
 
-Config = ShuffleMixerConfig | UnetrConfig | DynUNetConfig
+Config = (
+    ShuffleMixerConfig | UnetrConfig | DynUNetConfig | SwinUnetrConfig | SegResNetConfig | ResidualUNetConfig
+)
 _PRESETS: dict[str, dict[str, Any]] = {
     "shuffle-mixer": PRESETS,
     "unetr": UNETR_PRESETS,
     "dynunet": DYNUNET_PRESETS,
+}
+# Without presets, since `train` does not offer them.
+_PUBLISHED: dict[str, type[Config]] = {
+    "swin-unetr": SwinUnetrConfig,
+    "segresnet": SegResNetConfig,
+    "residual-unet": ResidualUNetConfig,
 }
 
 
@@ -25,7 +34,7 @@ def _presets(architecture: str) -> dict[str, Config]:
 
 
 def _config(architecture: str, sizes: dict[str, Any]) -> Config:
-    return decode(type(_presets(architecture)["small"]), sizes)
+    return decode(_PUBLISHED.get(architecture) or type(_presets(architecture)["small"]), sizes)
 
 
 def preset_sizes(architecture: str, preset: str) -> dict[str, Any]:

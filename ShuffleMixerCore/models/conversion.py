@@ -1,0 +1,49 @@
+"""From a publisher's PyTorch checkpoint to the tensors of the card's network."""
+
+import tarfile
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.source import Source
+from ShuffleMixerCore.models.weights import new_network
+from ShuffleMixerCore.runtime.errors import InputError
+
+_WRAPPERS = ("model", "state_dict")  # the entries under which MONAI's checkpoints keep the network
+
+
+def convert(path: Path, card: ModelCard, source: Source) -> dict[str, Tensor]:
+    """Every value stays as published. Raises InputError unless each tensor has exactly one place."""
+    remedy = f"Give the file {source.file_name} of {source.publisher}."
+    found = {name: tensor for name, tensor in _tensors(path, remedy).items() if name not in source.unused}
+    wanted = new_network(card).state_dict()
+    for old, new in source.renamed.items():
+        if old in found and found[old].numel() == wanted[new].numel():
+            found[new] = found.pop(old).reshape(wanted[new].shape)
+    odd = found.keys() ^ wanted.keys() or {name for name in found if found[name].shape != wanted[name].shape}
+    if odd:
+        raise InputError(f"{path} does not fit the network of {card.name}, as at '{min(odd)}'. {remedy}")
+    if not all(tensor.isfinite().all() for tensor in found.values()):
+        raise InputError(f"{path} holds weights that are not numbers. {remedy}")
+    return {name: tensor.copy_(found[name]).contiguous() for name, tensor in wanted.items()}
+
+
+def _tensors(path: Path, remedy: str) -> dict[str, Tensor]:
+    refusal = InputError(f"{path} is damaged, or is not a PyTorch file of tensors alone. {remedy}")
+    try:
+        if tarfile.is_tarfile(path):  # torch 2.5 runs code from this old format in spite of `weights_only`
+            raise ValueError("a tar archive")
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged pickle fails in a dozen ways
+        raise refusal from error
+    if isinstance(content, dict):
+        content = next((content[key] for key in _WRAPPERS if key in content), content)
+    if not isinstance(content, dict) or not all(isinstance(value, Tensor) for value in content.values()):
+        raise refusal
+    return {str(name): tensor.detach() for name, tensor in content.items()}
