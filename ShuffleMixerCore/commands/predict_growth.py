@@ -1,7 +1,6 @@
 """`predict-growth`: one head CT, file to folder."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.growth.figures import MARK_ML, MARK_PERCENT
@@ -17,25 +16,25 @@ from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
 
+_ONE_CLICK = (
+    "The baseline comes from one point, which can miss faint blood or take in artifacts and bright brain. "
+    "Check baseline.nii.gz on every slice, and give a corrected one with --mask."
+)
+
 
 def run(options: Namespace) -> None:
     check_result_folder(options.output, [path for path in (options.ct, options.mask) if path])
     model, device = load_model(find_model(options.model)), choose_device(options.device)
     model.card.require("growth")
     assert model.card.growth
-    warnings: list[str] = []
     with terminal_progress() as terminal:
-
-        def warn(message: str) -> None:
-            warnings.append(message)
-            terminal.warn(message)
-
-        progress = replace(terminal, warn=warn)
+        progress, warnings = terminal.recording()
         head = examine_head(read_volume(options.ct, options.series, progress.part(0, 0.1, "Reading")))
         if options.mask:
             baseline = hematoma_on(head, read_mask(options.mask), progress)
         else:
             baseline = outline_bleed(head, options.seed_point, progress)
+            progress.warn(_ONE_CLICK)
         prediction = predict_growth(head, baseline, model, device, progress.part(0.2, 0.7))
         progress.part(0.7, 1, "Writing").update(0)
         figures = write_results(head.ct, prediction, warnings, options.output)
@@ -43,6 +42,4 @@ def run(options: Namespace) -> None:
     print(f"Device: {prediction.device.describe()}\nModel: {model.card.name}, {model.card.growth.caveat()}")
     print(f"If the hematoma expands: {figures.describe()}")
     print(*(f"Passes {mark}: {'yes' if passes else 'no'}." for mark, passes in marks.items()))
-    if not options.mask:
-        print("The baseline comes from the seed point: check its outline in preview.png.")
     print(f"Wrote {options.output}. {RESEARCH_ONLY}")

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ShuffleMixerCore.growth.grids import ball, box_around, distance_to, pieces_touching, placed
 from ShuffleMixerCore.growth.head import Head
+from ShuffleMixerCore.growth.waist import narrowest_waist
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
@@ -17,6 +18,8 @@ _RIM_MM = 2.2  # this near to bone, or one slice from it, healthy brain can look
 _THIN_MM = 1.5  # bright sheets under twice this thickness, such as the falx, are not followed
 _BODY_SHARE = 0.4  # a body is at least this share as thick as the bleed's thickest place
 _BRIDGE_MM = 12.0  # bodies with a longer, thinner stretch between them are not one bleed
+_PARTING_WAIST, _DOUBTFUL_WAIST = 0.15, 0.35  # a lobed bleed may have the wider kind
+_LEAST_BEYOND = 0.15  # of the outline; less past a waist is a frayed edge
 _LEAST_ML = 0.15
 _LARGEST_SHARE = 0.25  # of the cavity
 _ELSE = "or draw the hematoma and give that as the baseline."
@@ -61,12 +64,26 @@ def outline_bleed(head: Head, point: Sequence[float], progress: Progress = SILEN
             f"{where} lies in a bright area that fills much of the skull in {head.ct.name}. "
             f"Give a CT without contrast, {_ELSE}"
         )
+    core = _up_to_waist(core, seed, near, progress)
     if (left_ml := (joined.sum() - core.sum()) * near.ct.voxel_ml) > _LEAST_ML:
         progress.warn(
             f"The outline leaves out {left_ml:.1f} mL of bright tissue that a thin bridge joins to the "
-            "bleed. Check whether it belongs to the hematoma."
+            "bleed. Check whether it is more of the hematoma, another bleed or an artifact."
         )
     return placed(_completed(core, bright, clear, spacing), box, head.cavity.shape)
+
+
+def _up_to_waist(core: np.ndarray, seed: np.ndarray, head: Head, progress: Progress) -> np.ndarray:
+    waist = narrowest_waist(core, seed, head.ct.spacing)
+    if waist.width >= _DOUBTFUL_WAIST or waist.beyond.sum() < _LEAST_BEYOND * core.sum():
+        return core
+    if waist.width < _PARTING_WAIST:
+        return core & ~waist.beyond
+    progress.warn(
+        f"The outline runs through a narrow place into {waist.beyond.sum() * head.ct.voxel_ml:.1f} mL more. "
+        "Check whether that is the same hematoma, another bleed or an artifact."
+    )
+    return core
 
 
 def _body_at(joined: np.ndarray, click: np.ndarray, spacing: np.ndarray) -> np.ndarray:

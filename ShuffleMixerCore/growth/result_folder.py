@@ -51,6 +51,8 @@ def write_results(ct: Volume, prediction: Prediction, warnings: Sequence[str], f
         "warnings": list(warnings),
     }
     title = f"If it expands: {scenario.figures.describe()}\n{card.name}: {card.growth.caveat()}"
+    if warnings:  # the picture is passed on without the report
+        title += f"\nRead the warning{'s' * (len(warnings) > 1)} in {_REPORT}."
     with explained_write_errors(folder):
         nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
         with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=nearest) as draft:

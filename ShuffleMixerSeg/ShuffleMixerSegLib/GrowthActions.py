@@ -57,7 +57,7 @@ class GrowthActions:
             if not run.busy:
                 run.say("")
 
-    def predict(self, remarks: tuple[str, ...] = ()) -> None:
+    def predict(self) -> None:
         self.reset()
         settings, growth = self.settings, self._logic.growth
         if (baseline := settings.hematoma(BASELINE)) is None:
@@ -65,7 +65,7 @@ class GrowthActions:
         inputs = settings.ct(BASELINE), baseline.segmentation, baseline.segmentId
         self.run.run(
             lambda: growth.startPredict(*inputs, settings.model(), settings.device()),
-            lambda job: self._onPredicted(job.result, remarks),
+            lambda job: self._onPredicted(job.result),
         )
 
     def compare(self) -> None:
@@ -96,14 +96,14 @@ class GrowthActions:
         self.settings.setHematoma(time, Hematoma(outline.segmentation, outline.segmentId))
         showScan(ct, outline.segmentation)
         if time == BASELINE:
-            self._next = lambda: self.predict(tuple(outline.warnings))
+            self._next = self.predict
         else:
             self._runs[time].say("\n\n".join(["Check the outline, then click Compare.", *outline.warnings]))
 
-    def _onPredicted(self, prediction: Any, remarks: tuple[str, ...]) -> None:
+    def _onPredicted(self, prediction: Any) -> None:
         record = prediction.record
         self.run.showDevice(record.device)
-        self.run.say("\n\n".join([f"Done in {duration(record.seconds)}.", *remarks]))
+        self.run.say(f"Done in {duration(record.seconds)}.")
         showPrediction(prediction)
         goToHematoma(prediction)
 

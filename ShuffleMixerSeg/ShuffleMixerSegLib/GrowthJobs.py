@@ -29,6 +29,11 @@ class Outline:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class _OutlineRecord:
+    warnings: list[str]
+
+
 class OutlineJob(Job):
     def __init__(self, worker: Worker, ct: Any, point: list[float]) -> None:
         super().__init__(worker, {"ct": ct})
@@ -46,6 +51,7 @@ class OutlineJob(Job):
         segment = segmentOf(mask, "hematoma", BLOOD_COLOR)
         earlier = [node for node in nodes.segmentationsOn(ct, _OUTLINE) if canTake(node, [ct])]
         node = earlier[-1] if earlier else nodes.addSegmentation(_OUTLINE, f"{ct.GetName()} - outline", ct)
+        nodes.storeRecord(node, _OutlineRecord(self.warnings))
         self.result = Outline(node, replaceUntouched(node, {1: segment}, ct)[1], self.warnings)
 
 
@@ -149,4 +155,6 @@ def _warningsAboutMask(hematoma: Hematoma, ct: Any) -> list[str]:
             f'The hematoma in "{ct.GetName()}" comes from one click, which can miss faint blood or take in '
             "bright brain near bone. Check every slice, and use Edit to correct it."
         )
+        if record := nodes.storedRecord(node, _OutlineRecord):
+            warnings += record.warnings
     return warnings

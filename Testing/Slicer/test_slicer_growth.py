@@ -160,6 +160,15 @@ def test_one_click_in_a_slice_view_shows_where_a_bleed_at_the_skull_may_spread(t
     assert (isPlacing(), slicer.util.getNodesByClass("vtkMRMLMarkupsNode")) == (False, [])
 
 
+def test_a_doubt_about_the_outline_stays_with_the_prediction(tab):
+    bleed = made_up_head()
+    bleed.ct.voxels[30:75, 73:77, 15], bleed.ct.voxels[25:42, 65:85, 13:18] = 68, 68
+    addHead(bleed)
+    tab.clickInBleed(bleed.point)
+    assert any("thin bridge" in warning for warning in tab.predict().record.warnings)
+    assert "thin bridge" in tab.shown("warnings")
+
+
 def test_the_slider_and_the_scenarios_need_no_worker(tab, prediction, monkeypatch):
     monkeypatch.setattr(tab.logic._worker, "submit", None)
     whole, field = masks(prediction)[1], slicer.util.arrayFromGridTransform(prediction.transform).copy()

@@ -63,6 +63,38 @@ def test_the_outline_does_not_run_along_a_thin_bridge_and_says_so(patient):
     assert "thin bridge" in warnings[0]
 
 
+def with_second_body(patient, neck_voxels):
+    """A slab in front of the bleed, joined by a neck too short to count as a bridge."""
+    voxels = patient.ct.voxels.copy()
+    voxels[60:82, 88:102, 12:18] = 68
+    voxels[74 - neck_voxels // 2 :][:neck_voxels, 76:90, 14:15] = 68
+    return examine_head(Volume(voxels, patient.ct.affine))
+
+
+@pytest.mark.parametrize("point", [(28, 12, 5), (28, 26, 3), (24, -2, 5)], ids=str)
+def test_the_outline_ends_at_a_narrow_waist_wherever_the_click_is(patient, point):
+    progress, warnings = Progress().recording()
+    found = outline_bleed(with_second_body(patient, 4), point, progress)
+    assert dice(found, patient.mask.voxels > 0) > 0.9
+    assert "leaves out" in warnings[0]
+
+
+def test_a_wider_waist_is_passed_with_a_warning_and_a_plain_bleed_has_none(patient):
+    progress, warnings = Progress().recording()
+    outline_bleed(examine_head(patient.ct), patient.point, progress)
+    assert warnings == []
+    assert outline_bleed(with_second_body(patient, 22), patient.point, progress)[70, 100, 15]
+    assert "narrow place" in warnings[0]
+
+
+@pytest.mark.parametrize("point", [(-125.5, -106.6, 115), (-124, -89.8, 120)], ids=str)
+def test_a_real_bleed_is_parted_from_the_metal_artifact_beside_it(real_data, point):
+    head = examine_head(read_volume(real_data / "head-ct" / "ctich094.nii.gz"))
+    found = outline_bleed(head, point)
+    assert 9 < found.sum() * head.ct.voxel_ml < 13
+    assert not found[:, :, 27:].any()
+
+
 @pytest.mark.parametrize("name", ["ctich095.nii.gz", "ctich096.nii.gz"])
 def test_clicks_in_a_real_healthy_brain_are_refused(real_data, name):
     head = examine_head(read_volume(real_data / "head-ct" / name))

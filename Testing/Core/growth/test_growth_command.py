@@ -36,6 +36,8 @@ def test_a_seed_point_gives_all_files_and_simpleitk_reproduces_the_predicted_ct(
     assert (report["model"], report["trained_on_simulation"]) == ("hematoma-growth-simulated", True)
     assert report["caveat"] == SIMULATED
     assert SIMULATED in result.out
+    assert "Check baseline.nii.gz on every slice" in report["warnings"][0]
+    assert report["warnings"][0] in result.err
     assert (folder / "preview.png").exists()
 
     field = sitk.ReadImage(folder / "displacement.nii.gz", sitk.sitkVectorFloat64)
