@@ -21,8 +21,12 @@ _TITLES = {
         for kind, kinds in _KINDS.items()
         for title in (joined for a in times for b in kinds for joined in (a + b, b + a))
     },
-    **dict.fromkeys(("patient", "subject"), "patient"),
-    **dict.fromkeys(("case", "pair", ""), "case"),
+    **{
+        who + suffix: "patient"
+        for who in ("patient", "pat", "subject", "participant", "mrn")
+        for suffix in ("", "id", "name", "number", "no", "nr", "code")
+    },
+    **dict.fromkeys(("case", "pair", "caseid", "pairid", ""), "case"),
     **dict.fromkeys(("split", "set", "subset"), "split"),
     "simulated": "simulated",
 }
@@ -46,6 +50,7 @@ class Pair:
 class PairTable:
     source: Path
     pairs: tuple[Pair, ...]
+    names_patients: bool
 
 
 def read_pairs(path: Path) -> PairTable | None:
@@ -94,7 +99,7 @@ def read_pairs(path: Path) -> PairTable | None:
     pairs = _pairs(path, entries)
     if faults := faults + _leaks(path, pairs):
         raise FaultsError(faults)
-    return PairTable(path, tuple(sorted(pairs, key=lambda pair: pair.name)))
+    return PairTable(path, tuple(sorted(pairs, key=lambda pair: pair.name)), "patient" in roles)
 
 
 def _role(title: str) -> str | None:

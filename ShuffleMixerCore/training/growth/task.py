@@ -34,6 +34,7 @@ class GrowthTask:
     def __init__(self, table: PairTable) -> None:
         self.source, self.splits = table.source, {pair.name: pair.split for pair in table.pairs}
         self._pairs = {pair.name: pair for pair in table.pairs}
+        self._names_patients = table.names_patients
         self._facts: dict[str, PairFacts] = {}
         self._trains = False
 
@@ -50,6 +51,11 @@ class GrowthTask:
             )
 
     def draft(self, architecture: str, start: ModelCard | None, device: Device, progress: Progress) -> Draft:
+        if not self._names_patients:
+            progress.warn(
+                f"{self.source} has no column patient. If a patient has several pairs, add one: "
+                "otherwise they may both train and validate, which flatters the scores."
+            )
         usable = self._usable([name for name, split in self.splits.items() if split != "test"], progress)
         pairs = [self._pairs[name] for name in usable]
         _, held_out = split_names({pair.patient: pair.split for pair in pairs})

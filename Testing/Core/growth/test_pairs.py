@@ -50,6 +50,7 @@ def test_a_stopped_run_resumes_to_the_same_weights_and_learns(train, tmp_path, m
     assert result.code == 0, result.err
     card, log = read_card(tmp_path / "unbroken"), table(tmp_path / "unbroken/log.csv")
     assert card.growth.caveat() == SIMULATED
+    assert "no column patient" not in result.err
     assert "simulated" in card.provenance.scored_on
     losses = [float(row["loss"]) for row in log]
     assert sum(losses[-10:]) < 0.9 * sum(losses[:10])
@@ -112,16 +113,16 @@ def test_a_pair_of_two_patients_is_reported_and_left_out(train, patient, tmp_pat
     data.write_text(f"case,{HEADER}\ngood,0.nii,1.nii,2.nii,3.nii\nbad,0.nii,1.nii,4.nii,5.nii\n")
     result = train("run", "--steps", 1, "--recipe", tiny_recipe(tmp_path / "tiny.json"), data=data)
     assert (result.code, "4.nii registers badly" in result.err) == (0, True)
+    assert "has no column patient" in result.err
     assert read_run(tmp_path / "run").training == ("good",)
     assert [bool(row["left_out"]) for row in table(tmp_path / "run/pairs-checked.csv")] == [True, False]
     assert not read_card(tmp_path / "run").growth.simulated
 
 
-def test_lines_are_one_patients_by_name_or_by_a_shared_scan(tmp_path):
+@pytest.mark.parametrize("title", ["Patient ID", "PatientID", "PatientNumber", "Subject no.", "MRN"])
+def test_lines_are_one_patients_by_name_or_by_a_shared_scan(tmp_path, title):
     lines = ["P1,a,m,b,m", "p1 ,c,m,d,m", "P2,e,m,f,m", "P3,f,m,g,m", "P4,h,m,i,m"]
-    (tmp_path / "p.csv").write_text(
-        "\n".join([f"Patient ID,{HEADER}", *lines]).replace(",", ";"), "utf-8-sig"
-    )
+    (tmp_path / "p.csv").write_text("\n".join([f"{title},{HEADER}", *lines]).replace(",", ";"), "utf-8-sig")
     assert [pair.patient for pair in read_pairs(tmp_path / "p.csv").pairs] == ["b", "b", "f", "f", "i"]
 
 
