@@ -134,7 +134,7 @@ def _write_labels(
     result: Segmentation, card: ModelCard, sources: Mapping[str, Source], path: Path, warnings: Sequence[str]
 ) -> None:
     found = [label for label in card.labels if result.volumes_ml[label.value]]
-    if path.suffix == ".dcm" and (series := sources[card.channels[0].name].series):
+    if path.suffix == ".dcm" and (series := next(iter(sources.values())).series):
         from ShuffleMixerCore.segmentation.dicom_seg import write_dicom_seg
 
         write_dicom_seg(result.labels.voxels, found, card, series, path, warnings)

@@ -127,4 +127,7 @@ class ShuffleMixer(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         # Not `contiguous`: it leaves a single channel's strides alone, and every later layer follows them.
         features = self.ends(image.clone(memory_format=torch.channels_last_3d), self.pyramid)
-        return self.project(features.movedim(1, -1)).movedim(-1, 1)
+        # As a product from the left, each class comes out in one piece, as softmax and blending want it.
+        weight = self.project.weight.expand(len(image), -1, -1)
+        logits = torch.baddbmm(self.project.bias[:, None], weight, features.flatten(2))
+        return logits.unflatten(2, image.shape[2:])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.memory import reuse_freed_memory
 
 _HOW = "as pytorch.org describes, or in Slicer's PyTorch Utils module"
 
@@ -26,6 +27,11 @@ class Device:
         mixed = self.precision != torch.float32
         return torch.autocast(self.place.type, self.precision if mixed else None, enabled=mixed)
 
+    def free_bytes(self) -> int:
+        """Of a GPU, with what torch holds in reserve."""
+        spare = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
+        return torch.cuda.mem_get_info(self.place)[0] + spare
+
     def describe(self) -> str:
         precision = str(self.precision).removeprefix("torch.")
         if self.is_gpu:
@@ -35,6 +41,7 @@ class Device:
 
 
 def cpu_device(reason: str, remedy: str = "") -> Device:
+    reuse_freed_memory()
     # Without these instructions bfloat16 is emulated, and far slower than float32.
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32, reason, remedy)

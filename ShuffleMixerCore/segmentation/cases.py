@@ -77,7 +77,9 @@ def _loose_series(
     choices = hints.series_by_channel(card)
 
     def as_one_case(progress: Progress) -> dict[str, Source]:
-        chosen = series_by_name(find_series(folder, progress, files), folder, card.channels, choices)
+        chosen = series_by_name(
+            find_series(folder, progress, files), folder, card.channels, choices, card.spares_a_channel
+        )
         return {name: Source(folder, series) for name, series in chosen.items()}
 
     def own_case(series: Series) -> BatchCase:

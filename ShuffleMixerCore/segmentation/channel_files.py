@@ -19,7 +19,7 @@ def is_label_file(path: Path) -> bool:
     return bool(_LABEL_WORDS.intersection(words(volume_stem(path) or "")[-1:]))
 
 
-def files_in_case_folder(folder: Path, channels: Sequence[Channel]) -> dict[str, Path]:
+def files_in_case_folder(folder: Path, channels: Sequence[Channel], spare: bool = False) -> dict[str, Path]:
     files = [file for file in volume_files(folder) if not is_label_file(file)]
     if not files:
         raise InputError(
@@ -28,12 +28,15 @@ def files_in_case_folder(folder: Path, channels: Sequence[Channel]) -> dict[str,
         )
     if len(files) == len(channels) == 1:
         return {channels[0].name: files[0]}
-    return files_by_name(files, channels, f"the folder {folder}")
+    return files_by_name(files, channels, f"the folder {folder}", spare)
 
 
-def files_by_name(files: Sequence[Path], channels: Sequence[Channel], where: str) -> dict[str, Path]:
+def files_by_name(
+    files: Sequence[Path], channels: Sequence[Channel], where: str, spare: bool = False
+) -> dict[str, Path]:
+    """With `spare`, one channel may be missing, unless a file is left over that could be it."""
     names = [words(volume_stem(file) or file.name) for file in files]
-    endings = [_without_case_name(name, names, len(channels)) for name in names]
+    endings = [_without_case_name(name, names, len(channels) - spare) for name in names]
     readings = [[channel_named(channels, " ".join(name)) for name in each] for each in (names, endings)]
     found = max(readings, key=lambda reading: sum(reading.count(channel.name) == 1 for channel in channels))
     for channel in channels:
@@ -44,13 +47,14 @@ def files_by_name(files: Sequence[Path], channels: Sequence[Channel], where: str
             raise InputError(
                 f"In {where}, {rivals} could each be {channel.name}. Choose with {channel.name}=PATH."
             )
-    if missing := [channel.name for channel in channels if channel.name not in found]:
+    missing = [channel.name for channel in channels if channel.name not in found]
+    if len(missing) > (spare and None not in found):
         stacked = " For a 4D file, give their order with --channels." * (len(files) == 1 < len(channels))
         raise InputError(
-            f"Found no {', '.join(missing)} in {where}. The model needs each of its channels: put the "
+            f"Found no {', '.join(missing)} in {where}. Put each "
             f"channel's name in the file's name, or write {missing[0]}=PATH.{stacked}"
         )
-    return {channel.name: files[found.index(channel.name)] for channel in channels}
+    return {channel.name: files[found.index(channel.name)] for channel in channels if channel.name in found}
 
 
 def descriptions_of(path: Path) -> list[Path]:
@@ -58,7 +62,9 @@ def descriptions_of(path: Path) -> list[Path]:
     return [file for folder in path.absolute().parents[:2] if (file := folder / "dataset.json").is_file()]
 
 
-def layers_by_name(path: Path, channels: Sequence[Channel], order: Sequence[str]) -> dict[str, int] | None:
+def layers_by_name(
+    path: Path, channels: Sequence[Channel], order: Sequence[str], spare: bool = False
+) -> dict[str, int] | None:
     """A 4D file's layers are named by `order` or by its data set's description. None if by neither."""
     told_by = "--channels"
     if not order and (descriptions := descriptions_of(path)):
@@ -66,16 +72,20 @@ def layers_by_name(path: Path, channels: Sequence[Channel], order: Sequence[str]
     if not order:
         return None
     found = [channel_named(channels, name) for name in order]
-    if len(found) != len(channels) or set(found) != {channel.name for channel in channels}:
+    if None in found or len(set(found)) < len(found) or len(found) < len(channels) - spare:
         raise InputError(
             f"{told_by} names the volumes of {path} {', '.join(order)}, and the model needs "
             f"{', '.join(channel.name for channel in channels)}. Give their order with --channels."
         )
-    return {channel.name: found.index(channel.name) for channel in channels}
+    return {channel.name: found.index(channel.name) for channel in channels if channel.name in found}
 
 
 def series_by_name(
-    found: Sequence[Series], folder: Path, channels: Sequence[Channel], choices: Mapping[str, str]
+    found: Sequence[Series],
+    folder: Path,
+    channels: Sequence[Channel],
+    choices: Mapping[str, str],
+    spare: bool,
 ) -> dict[str, Series]:
     """A channel that `choices` leaves open goes by the series' descriptions and their folders' names."""
     if len(channels) == 1:
@@ -84,6 +94,10 @@ def series_by_name(
     rest = [series for series in scans_among(found) if series not in chosen.values()]
     named = [_channel_of(series, folder, channels) for series in rest]
     unchosen = [channel.name for channel in channels if channel.name not in chosen]
+    absent = [name for name in unchosen if name not in named]
+    # With the others chosen by number, the rest of the folder is not in question.
+    if spare and len(absent) == 1 and (None not in named or unchosen == absent):
+        unchosen.remove(absent[0])
     if unclear := [name for name in unchosen if named.count(name) != 1]:
         example = " ".join(f"--series {name}=NUMBER" for name in unclear)
         raise InputError(
@@ -93,7 +107,7 @@ def series_by_name(
     chosen |= {name: rest[named.index(name)] for name in unchosen}
     if len({series.header.patient for series in chosen.values()}) > 1:
         raise InputError(f"The series in {folder} are of several patients. Give a folder with one patient's.")
-    return chosen
+    return {channel.name: chosen[channel.name] for channel in channels if channel.name in chosen}
 
 
 def _channel_of(series: Series, folder: Path, channels: Sequence[Channel]) -> str | None:

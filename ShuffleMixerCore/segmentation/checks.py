@@ -15,6 +15,7 @@ from ShuffleMixerCore.segmentation.hounsfield import (
     needs_hounsfield,
     shows_air,
 )
+from ShuffleMixerCore.segmentation.prepare import lacking_channels
 from ShuffleMixerCore.segmentation.sequences import are_copies
 
 
@@ -41,6 +42,8 @@ def objections(volumes: Mapping[str, Volume], samples: Mapping[str, Volume], car
         for a, b in combinations(samples, 2)
         if are_copies(samples[a], samples[b])
     ]
+    if problem := lacking_channels(volumes, card):
+        found.append(f"{problem} A volume that holds only zeros counts as missing. Give the sequence itself.")
     for volume in volumes.values():
         if needs_hounsfield(card) and not (is_ct(volume) or is_hollow_phantom(volume)):
             lacking = "soft tissue" if looks_like_hounsfield(volume) else "air or fat"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.card import ModelCard, listed_dice
 from ShuffleMixerCore.segmentation.alignment import misaligned
 from ShuffleMixerCore.segmentation.body import Body
 from ShuffleMixerCore.segmentation.hounsfield import is_ct, is_hollow_phantom, needs_hounsfield, visible_range
@@ -20,7 +20,7 @@ def scan_doubts(
     """`volumes` are in the card's order. `samples` come from `on_one_grid`, and `body` is the first's."""
     first = next(iter(volumes.values()))
     skull = list(_unmasked(volumes.values(), card))
-    found = [*_lost_values(first, card), *_thick_slices(volumes.values(), card)]
+    found = [*_missing(volumes, card), *_lost_values(first, card), *_thick_slices(volumes.values(), card)]
     found += skull or _other_region(first, body, card)
     if samples:
         apart = list(_misaligned(list(samples.values()), card))
@@ -31,6 +31,19 @@ def scan_doubts(
 
 def _names(volumes: Iterable[Volume]) -> str:
     return ", ".join(dict.fromkeys(volume.name for volume in volumes))
+
+
+def _missing(volumes: Mapping[str, Volume], card: ModelCard) -> Iterator[str]:
+    absent = [channel for channel in card.channels if channel.name not in volumes]
+    if card.spares_a_channel and len(absent) == 1:
+        known, without = card.provenance, card.provenance.dice_without.get(absent[0].name)
+        scored = (
+            f" Its Dice is then {listed_dice(without)}, against {listed_dice(known.dice)}." if without else ""
+        )
+        yield (
+            f"The model {card.name} ran without {absent[0].title}, and only guesses at what that alone "
+            f"shows.{scored} Add the sequence if there is one."
+        )
 
 
 def _lost_values(volume: Volume, card: ModelCard) -> Iterator[str]:
@@ -97,7 +110,8 @@ def _misaligned(samples: list[Volume], card: ModelCard) -> Iterator[str]:
 
 
 def _exchanged(samples: Mapping[str, Volume], card: ModelCard) -> Iterator[str]:
-    if roles := Contrast(samples).likelier_roles(card.expects.contrasts):
+    absent = [channel.name for channel in card.channels if channel.name not in samples]
+    if roles := Contrast(samples).likelier_roles(card.expects.contrasts, absent):
         looks = "; ".join(
             f"{samples[given].name} is given as {given} but looks like {role}"
             for given, role in roles.items()

@@ -54,28 +54,31 @@ def bind_inputs(
     paths, plain = _pairs_and_plain(inputs, card)
     wanted = [channel for channel in card.channels if channel.name not in paths]
     bound: dict[str, Source] = {}
+    spare = card.spares_a_channel
     if len(plain) > len(wanted):
         raise InputError(
             f"The model {card.name} takes one volume for each of: {', '.join(names)}, but {len(inputs)} "
             f"were given ({', '.join(inputs)}). Segment one case at a time, or a folder of them with batch."
         )
     if len(plain) == 1 and (plain[0].is_dir() or is_dicom(plain[0])):
-        bound = _in_folder(plain[0], wanted, choices, progress)
+        bound = _in_folder(plain[0], wanted, choices, spare, progress)
     elif len(plain) == len(names) == 1:
         paths[names[0]] = plain[0]
-    elif len(plain) == len(inputs) == 1 and (layers := layers_by_name(plain[0], wanted, hints.channels)):
+    elif len(plain) == len(inputs) == 1 and (
+        layers := layers_by_name(plain[0], wanted, hints.channels, spare)
+    ):
         bound = {name: Source(plain[0], layer=layer) for name, layer in layers.items()}
     else:
-        paths |= files_by_name(plain, wanted, ", ".join(inputs))
+        paths |= files_by_name(plain, wanted, ", ".join(inputs), spare)
     bound |= {name: Source.at(path, choices.get(name), progress) for name, path in paths.items()}
     for name, choice in choices.items():
-        if bound[name].series is None:
-            raise InputError(f"{bound[name].path} is not DICOM, so it has no series {choice}. Omit --series.")
-    if hints.channels and bound[names[0]].layer is None:
+        if (source := bound.get(name, next(iter(bound.values())))).series is None or name not in bound:
+            raise InputError(f"{source.path} is not DICOM, so it has no series {choice}. Omit --series.")
+    if hints.channels and next(iter(bound.values())).layer is None:
         raise InputError(f"--channels is for one 4D file, which {', '.join(inputs)} is not. Omit it.")
     if len({source.series.header.patient for source in bound.values() if source.series}) > 1:
         progress.warn("The DICOM series name different patients. Check that they belong together.")
-    return {name: bound[name] for name in names}
+    return {name: bound[name] for name in names if name in bound}
 
 
 def _pairs_and_plain(inputs: Sequence[str], card: ModelCard) -> tuple[dict[str, Path], list[Path]]:
@@ -100,14 +103,14 @@ def _pairs_and_plain(inputs: Sequence[str], card: ModelCard) -> tuple[dict[str, 
 
 
 def _in_folder(
-    folder: Path, channels: Sequence[Channel], choices: Mapping[str, str], progress: Progress
+    folder: Path, channels: Sequence[Channel], choices: Mapping[str, str], spare: bool, progress: Progress
 ) -> dict[str, Source]:
     """A lone volume file beside DICOM slices may be an earlier result, so the slices come first."""
     files = [file for file in volume_files(folder) if not is_label_file(file)] if folder.is_dir() else []
     converted = len(files) >= len(channels) > 1 and not choices
     if converted or not is_dicom(folder) or (files and not has_slices(folder)):
-        return {name: Source(file) for name, file in files_in_case_folder(folder, channels).items()}
-    chosen = series_by_name(find_series(folder, progress), folder, channels, choices)
+        return {name: Source(file) for name, file in files_in_case_folder(folder, channels, spare).items()}
+    chosen = series_by_name(find_series(folder, progress), folder, channels, choices, spare)
     if files:
         progress.warn(f"{folder} holds DICOM, which was used, and also {files[0].name}, which was not.")
     return {name: Source(folder, series) for name, series in chosen.items()}

@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import torch
 
 from ShuffleMixerCore.imaging.measures import count_values
+from ShuffleMixerCore.imaging.tensors import turn_from_ras
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import Model
-from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.device import Device, cpu_device, is_out_of_gpu_memory
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.body import Body, find_body
 from ShuffleMixerCore.segmentation.checks import UnsuitableError, is_too_long, objections
 from ShuffleMixerCore.segmentation.cleanup import remove_strays
 from ShuffleMixerCore.segmentation.doubts import scan_doubts
 from ShuffleMixerCore.segmentation.plausibility import result_doubts
-from ShuffleMixerCore.segmentation.prepare import prepare
+from ShuffleMixerCore.segmentation.prepare import given_channels, prepare
 from ShuffleMixerCore.segmentation.region import Selection, select
 from ShuffleMixerCore.segmentation.restore import restore_labels
-from ShuffleMixerCore.segmentation.sequences import on_one_grid
+from ShuffleMixerCore.segmentation.sequences import on_one_grid, without_blanks
 from ShuffleMixerCore.segmentation.structures import measure_structures
 from ShuffleMixerCore.segmentation.tiling import Quality
 from ShuffleMixerCore.segmentation.uncertainty import least_certain_place, rate_labels
@@ -28,7 +31,7 @@ from ShuffleMixerCore.segmentation.views import score
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`labels` lies on the first channel's grid. `device` is the one that finished the work.
+    """`labels` lies on the first given channel's grid. `device` is the one that finished the work.
 
     `uncertainty` is uint8 from 0 to 100 on the same grid, and `least_certain` a place in RAS mm.
     Both are None unless asked for, and the place also when nothing is in doubt.
@@ -59,13 +62,14 @@ def segment(
     """
     card = model.card
     card.require("segmentation")
-    scan = volumes.get(card.channels[0].name)
-    selection = None if region is None or scan is None else select(region, scan)
-    if not (scan and selection and is_too_long(scan, card)):
+    volumes = given_channels(volumes, card)
+    first, scan = next(iter(volumes.items()))
+    selection = None if region is None else select(region, scan)
+    if not (selection and is_too_long(scan, card)):
         return _segment(volumes, model, device, progress, quality, force, selection, uncertainty)
     crop = selection.cut_out(scan)
     within = replace(selection, box=(slice(None),) * 3, focus=np.array([(0, 0, 0), (1, 1, 1)]))
-    cropped = {**volumes, card.channels[0].name: crop}
+    cropped = {**volumes, first: crop}
     result = _segment(cropped, model, device, progress, quality, force, within, uncertainty)
     rated = result.uncertainty and selection.put_back(result.uncertainty, scan)
     return replace(result, labels=selection.put_back(result.labels, scan), uncertainty=rated)
@@ -82,17 +86,19 @@ def _segment(
     uncertainty: bool,
 ) -> Segmentation:
     card, (progress, warnings) = model.card, _recording(progress)
-    prepared = prepare(volumes, card, progress.part(0, 0.06, "Preparing the scan"))
-    reference, values = prepared.reference, [label.value for label in card.labels]
-    body = _check_scan(volumes, card, force, progress.part(0.06, 0.08, "Checking the scan"))
-    focus = selection.focus if selection else None
-    scores = score(model, prepared.image, device, quality, progress.part(0.08, 0.9, "Segmenting"), focus)
-    drawing = progress.part(0.9, 0.95 if uncertainty else 1, "Drawing the segments")
-    drawing.update(0)
-    background = scores.values[0].copy()
-    remove_strays(scores.values, card)
-    turned = prepared.orientation.from_ras(scores.values)
-    labels = Volume(restore_labels(turned, values, reference.voxels.shape, drawing), reference.affine)
+    draw = partial(_draw, volumes, model, progress, quality, force, selection, uncertainty)
+    found = None
+    try:
+        found = draw(device)
+    except RuntimeError as error:
+        if not (device.is_gpu and is_out_of_gpu_memory(error)):
+            raise
+    if found is None:  # only out here has the error let go of the GPU's tensors
+        torch.cuda.empty_cache()
+        progress.warn("The GPU ran out of memory. Going on with the CPU, which is slower.")
+        found = draw(device := cpu_device("the GPU ran out of memory"))
+    labels, scores, body = found
+    reference, values = next(iter(volumes.values())), [label.value for label in card.labels]
     drawn = measure_structures(labels)
     volumes_ml = {value: drawn[value].volume_ml if value in drawn else 0.0 for value in values}
     kept = None
@@ -103,26 +109,52 @@ def _segment(
         kept = counts.keys() - {0}
     for doubt in result_doubts(drawn, kept, body, card, reference.name):
         progress.warn(doubt)
-    result = Segmentation(labels, volumes_ml, scores.device, tuple(warnings))
-    if not uncertainty:
+    result = Segmentation(labels, volumes_ml, device, tuple(warnings))
+    if scores is None:
         return result
-    scores.values[0] = background  # where a stray was removed, the network was not sure of background
-    rating = progress.part(0.95, 1, "Rating them")
-    rated = Volume(rate_labels(turned, values, labels.voxels, rating), reference.affine)
+    rated = Volume(
+        rate_labels(scores, values, labels.voxels, progress.part(0.95, 1, "Rating them")), labels.affine
+    )
     if selection:
         selection.crop(rated.voxels)
-    return replace(result, uncertainty=rated, least_certain=least_certain_place(rated, turned.shape[1:]))
+    return replace(result, uncertainty=rated, least_certain=least_certain_place(rated, scores.shape[1:]))
+
+
+def _draw(
+    volumes: Mapping[str, Volume],
+    model: Model,
+    progress: Progress,
+    quality: Quality,
+    force: bool,
+    selection: Selection | None,
+    uncertainty: bool,
+    device: Device,
+) -> tuple[Volume, np.ndarray | None, Body]:
+    """All that runs on the device. For `uncertainty` it also returns the scores, (class, i, j, k)."""
+    card, focus = model.card, selection.focus if selection else None
+    prepared = prepare(volumes, card, progress.part(0, 0.06, "Preparing the scan"), device.place)
+    body = _check_scan(volumes, card, force, progress.part(0.06, 0.08, "Checking the scan"))
+    scores = score(model, prepared.image, device, quality, progress.part(0.08, 0.9, "Segmenting"), focus)
+    drawing = progress.part(0.9, 0.95 if uncertainty else 1, "Drawing the segments")
+    drawing.update(0)
+    background = scores[:1].clone()
+    remove_strays(scores, card)
+    scores, reference = turn_from_ras(scores, prepared.orientation), prepared.reference
+    voxels = restore_labels(scores, [label.value for label in card.labels], reference.voxels.shape, drawing)
+    if uncertainty:  # where a stray was removed, the network was not sure of background
+        scores[:1] = turn_from_ras(background, prepared.orientation)
+    return Volume(voxels, reference.affine), scores.cpu().numpy() if uncertainty else None, body
 
 
 def _check_scan(volumes: Mapping[str, Volume], card: ModelCard, force: bool, progress: Progress) -> Body:
     progress.update(0)
-    ordered = {channel.name: volumes[channel.name] for channel in card.channels}
-    samples = on_one_grid(ordered)
-    found = objections(ordered, samples, card)
+    shown = without_blanks(volumes)
+    samples = on_one_grid(shown)
+    found = objections(shown, samples, card)
     if found and not force:
         raise UnsuitableError(found[0])
-    body = find_body(ordered[card.channels[0].name])
-    for message in found + scan_doubts(ordered, samples, body, card):
+    body = find_body(next(iter(shown.values())))
+    for message in found + scan_doubts(shown, samples, body, card):
         progress.warn(message)
     return body
 
@@ -132,7 +164,8 @@ def _recording(progress: Progress) -> tuple[Progress, list[str]]:
     warnings: list[str] = []
 
     def warn(message: str) -> None:
-        warnings.append(message)
-        progress.warn(message)
+        if message not in warnings:  # a second attempt meets the same doubts
+            warnings.append(message)
+            progress.warn(message)
 
     return replace(progress, warn=warn), warnings

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ShuffleMixerCore.imaging.orientation import Orientation
-from ShuffleMixerCore.imaging.resampling import onto_grid, resize
+from ShuffleMixerCore.imaging.resampling import onto_grid
+from ShuffleMixerCore.imaging.tensors import CPU, resized_onto, to_ras
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard, Normalization
 from ShuffleMixerCore.runtime.errors import InputError
@@ -20,28 +23,51 @@ Z_SCORE_RANGE = (-5.0, 8.0)
 
 @dataclass(frozen=True)
 class Prepared:
-    """`image` is float32 (channel, R, A, S). It spans the same box as `reference`, the first channel."""
+    """`image` is float32 (channel, R, A, S). It spans the box of `reference`, the first channel given."""
 
-    image: np.ndarray
+    image: Tensor
     reference: Volume
     orientation: Orientation
 
 
-def prepare(volumes: Mapping[str, Volume], card: ModelCard, progress: Progress = SILENT) -> Prepared:
+def lacking_channels(volumes: Mapping[str, Volume], card: ModelCard) -> str | None:
+    missing = [channel.name for channel in card.channels if channel.name not in volumes]
+    if len(missing) <= card.spares_a_channel:
+        return None
+    return (
+        f"The model {card.name} also needs {', '.join(missing)}{', or all but one' * card.spares_a_channel}."
+    )
+
+
+def given_channels(volumes: Mapping[str, Volume], card: ModelCard) -> dict[str, Volume]:
+    """In the card's order. Raises InputError when more are missing than the model can spare."""
+    if problem := lacking_channels(volumes, card):
+        raise InputError(f"{problem} Give a volume for each.")
+    return {channel.name: volumes[channel.name] for channel in card.channels if channel.name in volumes}
+
+
+def prepare(
+    volumes: Mapping[str, Volume], card: ModelCard, progress: Progress = SILENT, place: torch.device = CPU
+) -> Prepared:
     """Bring the channels onto one grid at the model's spacing, normalize them and turn them to RAS."""
-    if missing := [channel.name for channel in card.channels if channel.name not in volumes]:
-        raise InputError(f"The model {card.name} also needs {', '.join(missing)}. Give a volume for each.")
-    reference = volumes[card.channels[0].name]
+    reference = next(iter(given_channels(volumes, card).values()))
     orientation = Orientation.of(reference.affine)
     shape = _model_shape(reference, orientation, card)
-    channels = []
+    image = torch.zeros(len(card.channels), *shape, device=place)
     for index, channel in enumerate(card.channels):
-        part = progress.part(index / len(card.channels), (index + 1) / len(card.channels))
-        volume = volumes[channel.name]
-        voxels = _aligned(volume, reference, card.normalization, part.part(0, 0.5))
-        resized = resize(voxels, shape, partial(_scaled, volume.name, card.normalization), part.part(0.5, 1))
-        channels.append(_z_score(resized) if card.normalization.method == "z-score" else resized)
-    return Prepared(np.ascontiguousarray(orientation.to_ras(np.stack(channels))), reference, orientation)
+        if volume := volumes.get(channel.name):
+            part = progress.part(index / len(card.channels), (index + 1) / len(card.channels))
+            voxels = _aligned(volume, reference, card.normalization, part.part(0, 0.5))
+            # The extremes are NaN if any voxel is.
+            if voxels.dtype.kind == "f" and not np.isfinite(np.float32([voxels.min(), voxels.max()])).all():
+                raise InputError(
+                    f"{volume.name} has voxels that are NaN or infinite. Replace them with the value of air."
+                )
+            values = resized_onto(
+                place, voxels, shape, partial(_scaled, card.normalization), part.part(0.5, 1)
+            )
+            image[index] = _z_score(values) if card.normalization.method == "z-score" else values
+    return Prepared(to_ras(image, orientation), reference, orientation)
 
 
 def _model_shape(volume: Volume, orientation: Orientation, card: ModelCard) -> tuple[int, ...]:
@@ -76,21 +102,16 @@ def _aligned(
     return voxels
 
 
-def _scaled(name: str, normalization: Normalization, block: np.ndarray) -> np.ndarray:
-    values = block.astype(np.float32)
-    if block.dtype.kind == "f" and not np.isfinite(values).all():
-        raise InputError(f"{name} has voxels that are NaN or infinite. Replace them with the value of air.")
+def _scaled(normalization: Normalization, values: Tensor) -> Tensor:
     if normalization.method == "window":
-        values -= normalization.low
-        values /= normalization.high - normalization.low
-        np.clip(values, 0, 1, out=values)
+        values.sub_(normalization.low).div_(normalization.high - normalization.low).clamp_(0, 1)
     return values
 
 
-def _z_score(values: np.ndarray) -> np.ndarray:
+def _z_score(values: Tensor) -> Tensor:
     content = values != 0
-    inside = values[content]
-    if inside.size:
-        standard = (inside - inside.mean(dtype=np.float64)) / (inside.std(dtype=np.float64) or 1)
-        values[content] = np.clip(standard, *Z_SCORE_RANGE)
-    return values
+    inside = values[content].double()
+    if not len(inside):
+        return values
+    deviation, mean = map(float, torch.std_mean(inside, correction=0))
+    return ((values - mean) / (deviation or 1)).clamp(*Z_SCORE_RANGE) * content

@@ -3,39 +3,53 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ShuffleMixerCore.imaging.resampling import apply_weights, axis_weights, bounding_box, slabs, support
+from ShuffleMixerCore.imaging.resampling import axis_weights, slabs, support
+from ShuffleMixerCore.imaging.tensors import uploaded, weighted
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 
 def restore_labels(
-    scores: np.ndarray, values: Sequence[int], shape: Sequence[int], progress: Progress = SILENT
+    scores: Tensor, values: Sequence[int], shape: Sequence[int], progress: Progress = SILENT
 ) -> np.ndarray:
-    """The label whose interpolated score is highest at each voxel of `shape`.
+    """The label whose interpolated score is highest at each voxel of `shape`, worked out on their device.
 
-    `scores` is (class, i, j, k), sums to 1 over the classes and has the background first; `values` are
-    the other classes' label values. One score of one slab exists at a time, and only in the box where it
-    can win: a winner has at least the mean score, and so has one of the voxels it is interpolated from.
+    `scores` is (class, i, j, k) with the background first; `values` are the other classes' label values.
+    One label's lead over the background exists at a time, for one slab, and only in the box where it can
+    win: it must lead in one of the voxels that it is interpolated from.
     """
+    place, planes = scores.device, scores.permute(0, 3, 2, 1)
     labels = np.zeros(shape, np.min_scalar_type(max(values)), order="F")
-    along_i, along_j, along_k = map(axis_weights, scores.shape[1:], shape)
+    kind = torch.uint8 if labels.dtype == np.uint8 else torch.int32
+    weights = list(map(axis_weights, planes.shape[1:], shape[::-1]))
+    shadows = [_shadows(score > planes[0]) for score in planes[1:]]
     for slab in slabs(scores.shape[1:], shape, progress):
-        source = support(along_k[slab].any(axis=0))
-        weights, best = (along_i, along_j, along_k[slab, source]), None
-        for value, score in zip(values, scores[1:, :, :, source], strict=True):
-            contending = score >= 0.99 / len(scores)
-            if not contending.any():
-                continue
-            if best is None:
-                best = apply_weights(scores[0, :, :, source], weights)
-            box = [
-                support(w[:, part].any(axis=1))
-                for w, part in zip(weights, bounding_box(contending), strict=True)
-            ]
-            needed = [support(w[part].any(axis=0)) for w, part in zip(weights, box, strict=True)]
-            fine = apply_weights(
-                score[*needed], [w[a, b] for w, a, b in zip(weights, box, needed, strict=True)]
-            )
-            np.copyto(labels[:, :, slab][*box], value, where=fine > best[*box])
-            np.maximum(best[*box], fine, out=best[*box])
+        rows = [weights[0][slab], *weights[1:]]
+        boxes = [_box(rows, *shadow) for shadow in shadows]
+        if not any(boxes):
+            continue
+        best = torch.zeros(labels.T[slab].shape, device=place)
+        winners = torch.zeros_like(best, dtype=kind)
+        for value, score, box in zip(values, planes[1:], boxes, strict=True):
+            if box:
+                needed = [support(w[part].any(axis=0)) for w, part in zip(rows, box, strict=True)]
+                own = [uploaded(w[a, b], place) for w, a, b in zip(rows, box, needed, strict=True)]
+                lead = weighted((score[*needed] - planes[0][*needed]).contiguous(), own)
+                winners[*box].masked_fill_(lead > best[*box], value)
+                best[*box].clamp_(min=lead)
+        labels.T[slab] = winners.cpu().numpy()
     return labels
+
+
+def _shadows(leads: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """[k, j] and [k, i]. With these on the host, finding a box does not wait for the device."""
+    return leads.any(dim=2).cpu().numpy(), leads.any(dim=1).cpu().numpy()
+
+
+def _box(weights: Sequence[np.ndarray], on_j: np.ndarray, on_i: np.ndarray) -> list[slice]:
+    """Along k, j and i of the slab. Empty where the label leads nowhere."""
+    on_k = on_j.any(axis=1) & weights[0].any(axis=0)
+    leads = (on_k, on_j[on_k].any(axis=0), on_i[on_k].any(axis=0))
+    return [support(w[:, part].any(axis=1)) for w, part in zip(weights, leads, strict=True)] * int(on_k.any())

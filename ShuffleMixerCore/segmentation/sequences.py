@@ -15,6 +15,13 @@ _LEAST_VOXELS = 1000
 _LEAST_GAIN = 10.0  # in squared standard deviations, by which another order must fit better
 
 
+def without_blanks(volumes: Mapping[str, Volume]) -> Mapping[str, Volume]:
+    """Data sets stand in for a missing sequence with a volume of zeros."""
+    if len(volumes) < 2:
+        return volumes
+    return {name: volume for name, volume in volumes.items() if volume.voxels.any()} or volumes
+
+
 def on_one_grid(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
     """Thinned float32 copies on the first one's grid, cut to the box of its content. Empty for just one."""
     if len(volumes) < 2:
@@ -82,9 +89,14 @@ class Contrast:
             found[" with ".join(sorted((roles[a], roles[b])))] = float(self._correlations[a, b])
         return found
 
-    def likelier_roles(self, typical: Mapping[str, tuple[float, float]]) -> dict[str, str]:
+    def likelier_roles(
+        self, typical: Mapping[str, tuple[float, float]], absent: Sequence[str] = ()
+    ) -> dict[str, str]:
         """Given channel -> the one that it looks like, if another order fits `typical` far better."""
-        if not typical or self.measures().keys() != typical.keys():
+        best, count = [*self._names, *absent], len(self._names)
+        if not self._shapes or any(
+            self.measures(roles).keys() - typical.keys() for roles in [best, *_swaps(best)]
+        ):
             return {}
 
         def misfit(roles: Sequence[str]) -> float:
@@ -93,12 +105,11 @@ class Contrast:
                 for name, value in self.measures(roles).items()
             )
 
-        best = self._names
         while misfit(swapped := min(_swaps(best), key=misfit)) < misfit(best):
             best = swapped
         if misfit(self._names) - misfit(best) < max(_LEAST_GAIN, misfit(self._names) / 4):
             return {}
-        return {given: role for given, role in zip(self._names, best, strict=True) if given != role}
+        return {given: role for given, role in zip(self._names, best[:count], strict=True) if given != role}
 
 
 def _swaps(roles: list[str]) -> list[list[str]]:

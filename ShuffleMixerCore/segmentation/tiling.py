@@ -1,7 +1,7 @@
 """Where the sliding windows lie, and how much each counts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -19,8 +19,13 @@ class Span(NamedTuple):
     weights: np.ndarray
 
 
+Tile = tuple[Span, ...]
+
+
 def spans(size: int, window: int, overlap: float) -> list[Span]:
-    """Evenly spread windows with Gaussian weights. `size` is at least `window`."""
+    """Evenly spread windows with Gaussian weights. A single span may be shorter than the window."""
+    if size <= window:
+        return [Span(slice(0, size), np.ones(size, np.float32))]
     count = math.ceil((size - window) / (window * (1 - overlap))) + 1
     places = [
         slice(start, start + window) for start in np.linspace(0, size - window, count).round().astype(int)
@@ -32,25 +37,26 @@ def spans(size: int, window: int, overlap: float) -> list[Span]:
     return [Span(place, (bell / total[place]).astype(np.float32)) for place in places]
 
 
-def tiles(shape: Sequence[int], window: int, overlap: float) -> list[tuple[Span, ...]]:
+def tiles(shape: Sequence[int], window: int, overlap: float) -> list[Tile]:
     """The windows form a grid, so the products of their spans' weights sum to 1 as well."""
-    return list(product(*(spans(max(size, window), window, overlap) for size in shape)))
+    return list(product(*(spans(size, window, overlap) for size in shape)))
 
 
-def tiles_for(
-    box: Sequence[slice], shape: Sequence[int], window: int, overlap: float
-) -> list[tuple[Span, ...]]:
-    """Of `tiles`, all that touch `box`, and as few others as cover the rest.
+def cover_and_rest(shape: Sequence[int], window: int, overlap: float) -> tuple[list[Tile], list[Tile]]:
+    """Of `tiles`, as few as leave no gap, and the others."""
+    covers = [_cover(spans(size, window, overlap)) for size in shape]
+    cover: list[Tile] = []
+    rest: list[Tile] = []
+    for tile in tiles(shape, window, overlap):
+        covers_all = all(span.place.start in starts for span, starts in zip(tile, covers, strict=True))
+        (cover if covers_all else rest).append(tile)
+    return cover, rest
 
-    The weights sum to 1 only inside `box`.
-    """
-    covers = [_cover(spans(max(size, window), window, overlap)) for size in shape]
-    return [
-        tile
-        for tile in tiles(shape, window, overlap)
-        if all(a.place.start < b.stop and b.start < a.place.stop for a, b in zip(tile, box, strict=True))
-        or all(span.place.start in cover for span, cover in zip(tile, covers, strict=True))
-    ]
+
+def touches(tile: Tile, low: Iterable[float], high: Iterable[float]) -> bool:
+    return all(
+        span.place.start < b and a < span.place.stop for span, a, b in zip(tile, low, high, strict=True)
+    )
 
 
 def _cover(row: Sequence[Span]) -> set[int]:

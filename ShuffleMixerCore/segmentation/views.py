@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ShuffleMixerCore.imaging.resampling import resize
+from ShuffleMixerCore.imaging.tensors import resized
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.tiling import OVERLAPS, Quality
-from ShuffleMixerCore.segmentation.windows import Scores, predict
+from ShuffleMixerCore.segmentation.windows import predict
 
 _ZOOM = 1.12  # within the scaling of the default augmentation
 
@@ -33,52 +35,45 @@ def _views(card: ModelCard, quality: Quality) -> list[_View]:
 
 def score(
     model: Model,
-    image: np.ndarray,
+    image: Tensor,
     device: Device,
     quality: Quality,
     progress: Progress,
     focus: np.ndarray | None = None,
-) -> Scores:
+) -> Tensor:
     """The mean of `predict` over the quality's views."""
     views = _views(model.card, quality)
     work = np.cumsum([0, *((view.zoom / (1 - view.overlap)) ** 3 for view in views)])
     parts = [progress.part(*map(float, work[n : n + 2] / work[-1])) for n in range(len(views))]
-    first = predict(model, image, device, views[0].overlap, parts[0], focus)
-    total, device = first.values, first.device
+    # One look may miss a small lesion at a window's edge, but not an organ.
+    screen = quality != "best" and all(label.single for label in model.card.labels)
+    total = predict(model, image, device, views[0].overlap, parts[0], focus, screen)
     for view, part in zip(views[1:], parts[1:], strict=True):
-        device = _add_view(total, view, model, image, device, part, focus)
-    if len(views) > 1:
-        total /= len(views)
-    return Scores(total, device)
+        _add_view(total, view, model, image, device, part, focus)
+    return total.div_(len(views)) if len(views) > 1 else total
 
 
 def _add_view(
-    total: np.ndarray,
+    total: Tensor,
     view: _View,
     model: Model,
-    image: np.ndarray,
+    image: Tensor,
     device: Device,
     progress: Progress,
     focus: np.ndarray | None,
-) -> Device:
-    """Returns the device that finished the work."""
+) -> None:
     shape, labels = image.shape[1:], model.card.labels
-    classes = list(range(len(total)))
+    classes, flips = list(range(len(total))), [0] * view.mirror
     if focus is not None:
         focus = focus + np.array([[-1], [1]]) / shape  # resizing back draws on one more voxel
     if view.mirror:
-        image, total = image[:, ::-1], total[:, ::-1]
         index = {label.value: n for n, label in enumerate(labels, 1)}
         classes = [0, *(index[label.partner or label.value] for label in labels)]
         if focus is not None:
             focus[:, 0] = 1 - focus[::-1, 0]
     zoomed = tuple(round(size * view.zoom) for size in shape)
-    seen = np.stack([_resized(channel, zoomed) for channel in image])
-    scores = predict(model, seen, device, view.overlap, progress, focus)
-    for target, values in zip(classes, scores.values, strict=True):
-        total[target] += _resized(values, shape)
-    return scores.device
-
-
-def _resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return values if values.shape == shape else resize(values.T, shape[::-1]).T
+    seen = torch.stack([resized(channel, zoomed).flip(flips) for channel in image])
+    for target, values in zip(
+        classes, predict(model, seen, device, view.overlap, progress, focus), strict=True
+    ):
+        total[target] += resized(values, shape).flip(flips).to(total.device)

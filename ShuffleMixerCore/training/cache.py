@@ -36,12 +36,13 @@ def _prepared(case: Case, binding: Binding, progress: Progress) -> tuple[np.ndar
     volumes, labels = binding.load(case)
     prepared = prepare(volumes, binding.card, progress)
     classes = _classes(labels, prepared, binding.card)
-    content = prepared.image.any(axis=0) | (classes != 0)
+    image = prepared.image.numpy()
+    content = image.any(axis=0) | (classes != 0)
     box = bounding_box(content) if content.any() else (slice(None),) * 3
-    return prepared.image[:, *box], classes[box]
+    return image[:, *box], classes[box]
 
 
 def _classes(labels: np.ndarray, prepared: Prepared, card: ModelCard) -> np.ndarray:
     """Label values on the scan's grid -> class numbers (R, A, S): the class that fills most of each voxel."""
-    shape = prepared.orientation.from_ras(prepared.image[0]).shape
+    shape = prepared.orientation.from_ras(prepared.image[0].numpy()).shape
     return prepared.orientation.to_ras(resize_labels(labels, shape, [label.value for label in card.labels]))

@@ -40,7 +40,7 @@ class Choices:
     def scan(self) -> Any:
         """The volume on whose grid the result will lie."""
         try:
-            return self.settings.volume(self.card().channels[0].name)
+            return next(filter(None, self.volumes(self.card()).values()), None)
         except InputError:
             return None
 

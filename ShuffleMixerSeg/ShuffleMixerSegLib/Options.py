@@ -33,7 +33,7 @@ class Options:
         self.requireKnown()
         if problem := problemWithVolumes(card, volumes, mayRepeat=self.force):
             raise InputError(problem)
-        ordered = [volumes[channel.name] for channel in card.channels]
+        ordered = list(filter(None, (volumes.get(channel.name) for channel in card.channels)))
         if self.roi is not None:
             regionOf(self.roi, ordered[0])
         if self.everyFrame:

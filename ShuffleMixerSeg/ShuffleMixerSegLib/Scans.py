@@ -32,11 +32,12 @@ class Scan:
 def problemWithVolumes(card: ModelCard, volumes: dict[str, Any], mayRepeat: bool = False) -> str | None:
     """Why the model cannot run on these volumes, given by channel name; None when it can."""
     missing = [channel.title for channel in card.channels if volumes.get(channel.name) is None]
-    if missing:
-        return f"Choose a volume for {', '.join(missing)}."
+    if len(missing) > card.spares_a_channel:
+        return f"Choose a volume for {', '.join(missing)}.{' One may stay empty.' * card.spares_a_channel}"
     titles: dict[Any, str] = {}
     for channel in card.channels:
-        volume = volumes[channel.name]
+        if (volume := volumes.get(channel.name)) is None:
+            continue
         if not slicer.mrmlScene.IsNodePresent(volume):
             return f'"{volume.GetName()}" is not in the scene. Load it again.'
         if problem := problemWithVoxels(volume, f'"{volume.GetName()}"', volume):

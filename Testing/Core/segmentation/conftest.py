@@ -26,7 +26,7 @@ def thresholded():
 
     def run(volumes, expects=CARD.expects, card=CARD, **options):
         volumes = volumes if isinstance(volumes, dict) else {"ct": volumes}
-        network = torch.nn.Conv3d(len(volumes), len(card.labels) + 1, 1)
+        network = torch.nn.Conv3d(len(card.channels), len(card.labels) + 1, 1)
         network.weight.data.zero_()[:3, 0, 0, 0, 0] = torch.tensor([0, 80, 40])
         network.bias.data.fill_(-99)[:3] = torch.tensor([0.0, -48, -18])
         return segment(volumes, Model(replace(card, expects=expects), network), CPU, **options)

@@ -7,11 +7,14 @@ from scipy import ndimage
 from Support.phantoms import AXIS_ORDERS, CARD, reoriented, save
 
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import Normalization
+from ShuffleMixerCore.models.card import Normalization, Provenance
 from ShuffleMixerCore.models.channels import MR_SEQUENCES
 from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.segmentation.checks import UnsuitableError
+from ShuffleMixerCore.segmentation.inputs import bind_inputs
+from ShuffleMixerCore.segmentation.prepare import prepare
 from ShuffleMixerCore.training.datasets.discovery import find_dataset
 from ShuffleMixerCore.training.planning import derive_plan
 from ShuffleMixerCore.training.survey import survey
@@ -67,7 +70,7 @@ def test_one_volume_given_twice_is_refused_unless_forced(thresholded, case, copy
     assert "the same voxels" in thresholded(case, card=MR_CARD, force=True).warnings[0]
 
 
-@pytest.mark.parametrize(("a", "b"), combinations(["t1", "t1ce", "t2", "flair"], 2))
+@pytest.mark.parametrize(("a", "b"), list(combinations(["t1", "t1ce", "t2", "flair"], 2)))
 def test_two_exchanged_sequences_are_named(case, warnings, a, b):
     (warning,) = warnings(**{a: case[b], b: case[a]})
     assert f"{b.upper()} is given as {a} but looks like {b}" in warning
@@ -105,3 +108,50 @@ def test_far_more_than_an_organ_is_not_masked(case, warnings):
     larger = {name: Volume(v.voxels, v.affine * (1.25, 1.25, 1.25, 1), v.name) for name, v in case.items()}
     (warning,) = warnings(**larger)
     assert "surroundings in T1, T1CE, T2, FLAIR" in warning
+
+
+NAMES = [channel.name for channel in MR_SEQUENCES]
+SPARING = replace(
+    MR_CARD,
+    spares_a_channel=True,
+    provenance=Provenance(dice={"lesion": 0.9}, dice_without={name: {"lesion": 0.7} for name in NAMES}),
+)
+
+
+@pytest.mark.parametrize("absent", MR_SEQUENCES, ids=NAMES)
+def test_a_missing_or_blank_sequence_is_warned_of_and_the_others_keep_their_places(
+    thresholded, learned, case, absent
+):
+    rest = {name: volume for name, volume in case.items() if name != absent.name}
+    blank = rest | {absent.name: replace(case[absent.name], voxels=0 * case[absent.name].voxels)}
+    expected = prepare(case, SPARING).image
+    expected[NAMES.index(absent.name)] = 0
+    for volumes in (rest, blank):
+        assert np.array_equal(prepare(volumes, SPARING).image, expected)
+        warning = thresholded(volumes, learned, SPARING).warnings[0]
+        assert f"ran without {absent.title}, " in warning
+        assert "lesion 0.70, against lesion 0.90" in warning
+        with pytest.raises(InputError, match=f"also needs {absent.name}"):
+            thresholded(volumes, learned, MR_CARD)
+
+
+def test_two_missing_sequences_are_refused_even_with_force(thresholded, case):
+    with pytest.raises(InputError, match="also needs t1ce, t2, or all but one"):
+        thresholded({name: case[name] for name in ("t1", "flair")}, card=SPARING, force=True)
+
+
+def test_a_sequence_given_in_place_of_the_missing_one_is_named(thresholded, learned, case):
+    volumes = {"t1": case["t1"], "t1ce": case["t1ce"], "t2": case["flair"]}
+    assert "FLAIR is given as t2 but looks like flair" in thresholded(volumes, learned, SPARING).warnings[1]
+
+
+@pytest.mark.parametrize("absent", NAMES)
+def test_a_file_with_an_unclear_name_is_never_taken_for_a_missing_sequence(case, tmp_path, absent):
+    others = [name for name in NAMES if name != absent]
+    files = {name: save(case[name], tmp_path / f"anna_{name}.nii") for name in others}
+    pairs = [f"{name}={path}" for name, path in files.items()]
+    for inputs in ([str(tmp_path)], pairs):
+        assert {name: source.path for name, source in bind_inputs(inputs, SPARING).items()} == files
+    save(case[absent], tmp_path / "anna_series7.nii")
+    with pytest.raises(InputError, match=f"Found no {absent} in"):
+        bind_inputs([str(tmp_path)], SPARING)

@@ -52,7 +52,7 @@ def test_restoring_in_slabs_and_boxes_equals_resampling_every_score(monkeypatch,
     expected = np.array([0, 1, 2, 4, 9, 300])[
         F.interpolate(scores[None], shape, mode="trilinear")[0].argmax(0)
     ]
-    assert (restore_labels(scores.numpy(), [1, 2, 4, 9, 300], shape) != expected).sum() <= 1
+    assert (restore_labels(scores, [1, 2, 4, 9, 300], shape) != expected).sum() <= 1
 
 
 def test_strays_of_an_organ_go_while_a_second_lesion_and_a_close_piece_stay():
@@ -60,7 +60,9 @@ def test_strays_of_an_organ_go_while_a_second_lesion_and_a_close_piece_stay():
     for index, rows in ((1, slice(0, 5)), (2, slice(10, 15))):
         classes[0:10, rows] = classes[12:14, rows] = classes[50:53, rows] = index
     scores = np.moveaxis(np.eye(3, dtype=np.float32)[classes], -1, 0)
-    remove_strays(scores, replace(CARD, labels=(replace(CARD.labels[0], single=True), CARD.labels[1])))
+    remove_strays(
+        torch.from_numpy(scores), replace(CARD, labels=(replace(CARD.labels[0], single=True), CARD.labels[1]))
+    )
     classes[50:53, 0:5] = 0
     assert np.array_equal(scores.argmax(axis=0), classes)
     assert np.allclose(scores.sum(axis=0), 1)
@@ -78,7 +80,7 @@ def test_a_sequence_on_another_grid_and_scale_is_prepared_alike():
     other = reoriented(replace(scan, voxels=scan.voxels * 7.0), *AXIS_ORDERS[29])
     first, second = prepare({"b": other, "a": scan}, MR_CARD).image
     assert np.allclose(first, second, atol=1e-3)
-    assert first[first != 0].std() == pytest.approx(1, abs=0.05)
+    assert first[first != 0].std().item() == pytest.approx(1, abs=0.05)
 
 
 def test_a_sequence_that_covers_part_of_the_scan_warns_and_one_that_misses_it_is_refused():

@@ -12,7 +12,7 @@ from ShuffleMixerCore.segmentation.views import score
 
 CPU = Device(torch.device("cpu"), torch.float32, "for a test")
 PARTNERS = tuple(replace(label, partner=5 - label.value) for label in CARD.labels)
-RAMP = np.broadcast_to(np.linspace(0.1, 1, 30, dtype=np.float32)[:, None, None], (1, 30, 20, 18)).copy()
+RAMP = torch.linspace(0.1, 1, 30)[:, None, None].expand(1, 30, 20, 18)
 
 
 class Slope(torch.nn.Module):
@@ -29,7 +29,7 @@ class Slope(torch.nn.Module):
     ids=["never mirrored", "mirrored", "mirrored with partners swapped"],
 )
 def test_best_mirrors_only_for_a_model_that_was_trained_so(changes, first_label):
-    scores = score(Model(replace(CARD, **changes), Slope()), RAMP, CPU, "best", SILENT).values
+    scores = score(Model(replace(CARD, **changes), Slope()), RAMP, CPU, "best", SILENT)
     assert np.allclose(scores[1], first_label, atol=1e-4)
 
 
@@ -37,9 +37,9 @@ def test_best_mirrors_only_for_a_model_that_was_trained_so(changes, first_label)
 def test_every_view_returns_to_its_place_and_progress_only_rises(mirror):
     torch.manual_seed(0)
     model, told = Model(replace(CARD, mirror=mirror), torch.nn.Conv3d(1, 3, 1)), []
-    image = RAMP * np.linspace(1, 2, 20, dtype=np.float32)[:, None]
-    best = score(model, image, CPU, "best", Progress(lambda fraction, _: told.append(fraction))).values
-    assert np.allclose(best, model.network(torch.from_numpy(image)).softmax(0).detach(), atol=2e-3)
+    image = RAMP * torch.linspace(1, 2, 20)[:, None]
+    best = score(model, image, CPU, "best", Progress(lambda fraction, _: told.append(fraction)))
+    assert np.allclose(best, model.network(image).softmax(0).detach(), atol=2e-3)
     assert told == sorted(told)
     assert 0.5 < told[-1] < 1
 
@@ -47,8 +47,8 @@ def test_every_view_returns_to_its_place_and_progress_only_rises(mirror):
 def test_mirrored_views_focus_on_the_mirrored_place():
     torch.manual_seed(0)
     model = Model(replace(CARD, mirror=True), torch.nn.Conv3d(1, 3, 5, padding="same"))
-    image = np.random.default_rng(0).uniform(0.1, 1, (1, 80, 16, 16)).astype(np.float32)
-    full = score(model, image, CPU, "best", SILENT).values
-    focused = score(model, image, CPU, "best", SILENT, np.array([(0.1, 0, 0), (0.25, 1, 1)])).values
+    image = torch.empty(1, 80, 16, 16).uniform_(0.1, 1)
+    full = score(model, image, CPU, "best", SILENT)
+    focused = score(model, image, CPU, "best", SILENT, np.array([(0.1, 0, 0), (0.25, 1, 1)]))
     assert np.allclose(focused[:, 8:20], full[:, 8:20], atol=1e-5)
     assert not np.allclose(focused[:, 50:], full[:, 50:], atol=1e-3)

@@ -1,0 +1,66 @@
+"""Resizing and turning on any device, with the weights and slabs of `resampling`."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ShuffleMixerCore.imaging.orientation import Orientation
+from ShuffleMixerCore.imaging.resampling import axis_weights, slabs, support
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
+
+CPU = torch.device("cpu")
+
+
+def uploaded(array: np.ndarray, place: torch.device) -> Tensor:
+    """Returns before the copy to a GPU has ended, so that the next slab is cut meanwhile."""
+    kind = np.float64 if array.dtype == np.longdouble else array.dtype.newbyteorder("=")
+    tensor = torch.from_numpy(np.require(array, kind, ["C", "W"]))
+    return tensor.pin_memory().to(place, non_blocking=True) if place.type == "cuda" else tensor
+
+
+def weighted(planes: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """Resize `planes` by one matrix per axis. The slowest axis is at its shortest for the other two."""
+    slowest, middle, fastest = weights
+    if slowest.shape[0] >= slowest.shape[1]:
+        return torch.tensordot(slowest, middle @ (planes @ fastest.T), dims=1)
+    return middle @ (torch.tensordot(slowest, planes, dims=1) @ fastest.T)
+
+
+def resized(values: Tensor, shape: Sequence[int]) -> Tensor:
+    if values.shape == tuple(shape):
+        return values
+    return weighted(values, [uploaded(w, values.device) for w in map(axis_weights, values.shape, shape)])
+
+
+def resized_onto(
+    place: torch.device,
+    voxels: np.ndarray,
+    shape: Sequence[int],
+    convert: Callable[[Tensor], Tensor],
+    progress: Progress = SILENT,
+) -> Tensor:
+    """`convert` gets float32 slabs of its own. Only one is on the device at a time. All is [i, j, k]."""
+    along_i, along_j, along_k = map(axis_weights, voxels.shape, shape)
+    across = [uploaded(weights, place) for weights in (along_j, along_i)]
+    planes = torch.empty(tuple(shape)[::-1], device=place)
+    for slab in slabs(voxels.shape, shape, progress):
+        source = support(along_k[slab].any(axis=0))
+        block = convert(uploaded(voxels[:, :, source].T, place).to(torch.float32, copy=True))
+        planes[slab] = weighted(block, [uploaded(along_k[slab, source], place), *across])
+    return planes.permute(2, 1, 0)
+
+
+def to_ras(channels: Tensor, orientation: Orientation) -> Tensor:
+    """(channel, i, j, k) -> a contiguous (channel, R, A, S)."""
+    turned = channels.movedim([axis + 1 for axis in orientation.axes], [1, 2, 3])
+    return turned.flip([world + 1 for world in range(3) if orientation.flipped[world]]).contiguous()
+
+
+def turn_from_ras(channels: Tensor, orientation: Orientation) -> Tensor:
+    """(channel, R, A, S) -> (channel, i, j, k) in the same memory, so the argument is spent."""
+    if flips := [world for world in range(3) if orientation.flipped[world]]:
+        for channel in channels:
+            channel.copy_(channel.flip(flips))
+    return channels.movedim([1, 2, 3], [axis + 1 for axis in orientation.axes])

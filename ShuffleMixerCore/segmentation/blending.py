@@ -1,0 +1,70 @@
+"""Adding up the weighted scores of windows, in batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ShuffleMixerCore.imaging.tensors import uploaded
+from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.tiling import Tile
+
+_SUSPECT = 0.1  # a voxel with this much foreground among the first windows deserves a second look
+_LEAST_SAY = 0.1  # a window with less weight at every such voxel would change nothing
+
+
+@dataclass(frozen=True)
+class Blender:
+    """`image` is (channel, R, A, S), and `content` says on the host where it is not empty.
+
+    `sums` is (class, R, A, S). Divided by their total over the classes, they are the blended scores.
+    """
+
+    network: nn.Module
+    image: Tensor
+    content: np.ndarray
+    sums: Tensor
+    window: int
+    device: Device
+    batch: int
+
+    def add(self, tiles: Sequence[Tile], progress: Progress) -> None:
+        filled = []
+        for tile in tiles:
+            if self.content[_box(tile)].any():
+                filled.append(tile)
+            else:
+                self.sums[0][_box(tile)] += self._weights(tile)
+        # An image smaller than the window lies in its middle.
+        gaps = [max(self.window - size, 0) for size in self.content.shape]
+        margins = [margin for gap in reversed(gaps) for margin in (gap // 2, (gap + 1) // 2)]
+        inside = [slice(gap // 2, self.window - (gap + 1) // 2) for gap in gaps]
+        for first in range(0, len(filled), self.batch):
+            progress.update(first / len(filled))
+            group = filled[first : first + self.batch]
+            windows = F.pad(torch.stack([self.image[:, *_box(tile)] for tile in group]), margins)
+            with self.device.autocast():
+                logits = self.network(windows.to(self.device.place))[:, :, *inside]
+            for tile, own in zip(group, logits, strict=True):
+                scores = own.contiguous().float().softmax(dim=0).to(self.sums.device)
+                self.sums[:, *_box(tile)].addcmul_(scores, self._weights(tile))
+
+    def with_foreground(self, tiles: Sequence[Tile]) -> list[Tile]:
+        """Those that would have a say at a voxel where the windows so far saw some foreground."""
+        if not tiles:
+            return []
+        suspect = self.sums[0] < (1 - _SUSPECT) * self.sums.sum(dim=0)
+        says = torch.stack([(suspect[_box(tile)] * self._weights(tile)).max() for tile in tiles])
+        return [tile for tile, say in zip(tiles, says.tolist(), strict=True) if say >= _LEAST_SAY]
+
+    def _weights(self, tile: Tile) -> Tensor:
+        right, anterior, superior = (uploaded(span.weights, self.sums.device) for span in tile)
+        return right[:, None, None] * anterior[:, None] * superior
+
+
+def _box(tile: Tile) -> tuple[slice, ...]:
+    return tuple(span.place for span in tile)
