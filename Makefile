@@ -20,8 +20,10 @@ lint: .venv/.test-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.installed
+benchmark: .venv/.test-tools
+	.ci/system-packages
 	$(BIN)/python Benchmarks/large_ct.py
+	$(BIN)/python Benchmarks/networks.py
 	$(BIN)/python Benchmarks/attention.py
 
 $(BIN)/pip:

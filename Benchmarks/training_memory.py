@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from measuring import DATA, measure
+from measuring import DATA, SHUFFLEMIXER, measure
 
 from ShuffleMixerCore.imaging.reading import read_volume
 from ShuffleMixerCore.imaging.writing import write_labels
@@ -30,7 +30,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             table = multiplied(times, Path(name))
             seconds, gigabytes = measure(
-                "train", "--data", table, "--output", Path(name, "run"), "--steps", 100
+                *SHUFFLEMIXER, "train", "--data", table, "--output", Path(name, "run"), "--steps", 100
             )
             print(f"{times:2} x the cases{seconds:6.0f} s{gigabytes:6.2f} GB", flush=True)
 

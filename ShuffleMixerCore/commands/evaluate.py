@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
-from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.card import ModelCard, listed_dice
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
@@ -51,5 +51,7 @@ def print_scores(scores: Scores, card: ModelCard) -> None:
             f"{name:{width}}",
             *(f"{'-' if value is None else f'{value:.3f}':>10}" for value in means.values()),
         )
+    for channel, dice in scores.dice_without.items():
+        print(f"Dice without {channel}: {listed_dice(dice)}")
     if card.growth:
         print(f"doc is the Dice of the new regions. The model is {card.growth.caveat()}.")

@@ -9,6 +9,8 @@ import numpy as np
 
 from ShuffleMixerCore.imaging.overlap import EMPTY_MASKS, compare_masks
 from ShuffleMixerCore.imaging.preview import write_preview
+from ShuffleMixerCore.imaging.resampling import onto_grid
+from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import Region
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
@@ -28,6 +30,9 @@ class Evaluation:
     targets: dict[str, Means]
     mean: Means
 
+    def dice(self) -> dict[str, float]:
+        return {name: dice for name, own in self.targets.items() if (dice := own["dice"]) is not None}
+
 
 def evaluate(
     model: Model,
@@ -37,18 +42,26 @@ def evaluate(
     device: Device,
     folder: Path,
     progress: Progress,
+    without: str | None = None,
 ) -> Evaluation:
-    """Score, and write tables and pictures into `folder`. `split` says in words what the cases are."""
+    """Score, and write tables and pictures into `folder`. `split` says in words what the cases are.
+
+    `without` is a channel to withhold from the model.
+    """
     targets = _scored_targets(binding, progress)
     scores: dict[str, dict[str, Means]] = {}
     worst = WorstCases()
     for index, case in enumerate(cases):
         volumes, true = binding.load(case)
+        truth = Volume(true, next(iter(volumes.values())).affine)
+        volumes = {name: volume for name, volume in volumes.items() if name != without}
         part = Progress(
             lambda fraction, _: progress.update(fraction),
             lambda message, name=case.name: progress.warn(f"{name}: {message}"),  # type: ignore[misc]
         ).part(index / len(cases), (index + 1) / len(cases))
         predicted = segment(volumes, model, device, part, force=True).labels
+        if not truth.shares_grid(predicted):
+            true = onto_grid(truth, predicted, outside=0, order=0)[0].astype(true.dtype)
         scores[case.name] = {
             target.name: asdict(
                 compare_masks(_mask(predicted.voxels, target), _mask(true, target), predicted.affine)

@@ -56,7 +56,9 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
     if source and not match_labels(plan.model.labels, source.card.labels):
         progress.warn(f"No label is named like one of {source.card.name}, so the last layer starts afresh.")
     budget, card = request.budget or DEFAULT_BUDGET, plan.model
-    provenance = replace(card.provenance, command=_command(request, budget), dice={}, scored_on="")
+    provenance = replace(
+        card.provenance, command=_command(request, budget), dice={}, dice_without={}, scored_on=""
+    )
     return Run(
         budget=budget,
         start_from=_lasting_name(request.start_from),

@@ -127,7 +127,15 @@ def _score(setup: _Setup, device: Device, folder: Path, progress: Progress) -> S
         return None
     model, split = load_model(folder), f"{count} validation case{'s' * (count > 1)}"
     scores = setup.task.score(model, setup.run.validation, split, device, folder / "validation", progress)
-    dice = {name: round(value, 4) for name, value in scores.dice.items()}
-    provenance = replace(model.card.provenance, scored_on=scores.scored_on, dice=dice)
+    provenance = replace(
+        model.card.provenance,
+        scored_on=scores.scored_on,
+        dice=_rounded(scores.dice),
+        dice_without={channel: _rounded(dice) for channel, dice in scores.dice_without.items()},
+    )
     write_card(replace(model.card, provenance=provenance), folder)
     return scores
+
+
+def _rounded(dice: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, 4) for name, value in dice.items()}

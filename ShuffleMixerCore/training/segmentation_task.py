@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.channels import words
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.tiling import OVERLAPS, tiles
 from ShuffleMixerCore.training.binding import bind
 from ShuffleMixerCore.training.cache import fill_cache
@@ -56,9 +57,10 @@ class SegmentationTask:
         card, held_out = draft.plan.model, [self._facts[name] for name in draft.validation]
         check_for_training(bind(self._dataset, card), self._facts, draft.training, progress)
         shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
+        rounds = 1 + len(_spared(card))
         return (
-            _READINGS_PER_SCORING * sum(case.reading_seconds for case in held_out),
-            sum(len(tiles(list(shape), card.window, OVERLAPS["standard"])) for shape in shapes),
+            rounds * _READINGS_PER_SCORING * sum(case.reading_seconds for case in held_out),
+            rounds * sum(len(tiles(list(shape), card.window, OVERLAPS["standard"])) for shape in shapes),
         )
 
     def cached(
@@ -83,12 +85,31 @@ class SegmentationTask:
                 for_scoring(bind(self._dataset, model.card), facts, progress),
                 progress.part(0.1, 1),
             )
-        evaluation = evaluate(model, binding, cases, split, device, folder, progress)
-        dice = {
-            name: value for name, means in evaluation.targets.items() if (value := means["dice"]) is not None
+        spared = _spared(model.card)
+        parts = [
+            progress.part(n / (len(spared) + 1), (n + 1) / (len(spared) + 1)) for n in range(len(spared) + 1)
+        ]
+        whole = evaluate(model, binding, cases, split, device, folder, parts[0])
+        without = {
+            name: evaluate(
+                model,
+                binding,
+                cases,
+                split,
+                device,
+                folder / f"without-{'-'.join(words(name))}",
+                replace(parts[n], warn=SILENT.warn),
+                name,
+            ).dice()
+            for n, name in enumerate(spared, 1)
         }
-        return Scores({**evaluation.targets, "mean": evaluation.mean}, dice, split)
+        return Scores({**whole.targets, "mean": whole.mean}, whole.dice(), split, without)
 
     def _named(self, names: Sequence[str]) -> list[Case]:
         cases = {case.name: case for case in self._dataset.cases}
         return [cases[name] for name in names]
+
+
+def _spared(card: ModelCard) -> list[str]:
+    """The channels without each of which the model is scored once more."""
+    return [channel.name for channel in card.channels if card.spares_a_channel]

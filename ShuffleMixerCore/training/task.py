@@ -1,7 +1,7 @@
 """What training and scoring need from a kind of data, whatever the model is for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -30,6 +30,7 @@ class Scores:
     rows: dict[str, dict[str, float | None]]
     dice: dict[str, float]
     scored_on: str
+    dice_without: dict[str, dict[str, float]] = field(default_factory=dict)  # by the channel withheld
 
 
 class Task(Protocol):

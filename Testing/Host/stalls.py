@@ -1,57 +1,50 @@
-"""How long a run holds the window: `PYTHONPATH=Testing python -m Host.stalls`.
+"""How long a run takes and holds the window: `PYTHONPATH=Testing python -m Host.stalls SCAN`."""
 
-It segments the example CT, enlarged to 512 x 512 x 300, twice with the real worker.
-"""
-
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
-import slicer
 from PySide6 import QtCore
-from scipy import ndimage
 
 from . import application
-from .screenshot import loadExampleCt
 from .user import Panel
-
-SHAPE = (300, 512, 512)
-
-
-def enlarge(scan, order):
-    voxels = slicer.util.arrayFromVolume(scan)
-    zoom = np.divide(SHAPE, voxels.shape)
-    scan.SetSpacing(*(scan.GetSpacing() / zoom[::-1]))
-    slicer.util.updateVolumeFromArray(scan, ndimage.zoom(voxels, zoom, order=order))
 
 
 def seconds(step):
-    """On the clock, and of this thread's CPU time, which depends less on what else is running."""
-    wall, cpu = time.perf_counter(), time.thread_time()
+    started = time.perf_counter()
     step()
-    return np.array([time.perf_counter() - wall, time.thread_time() - cpu])
+    return time.perf_counter() - started
 
 
-def measureRun(panel, title):
+def measureRun(panel):
+    """The seconds until the segments exist, and the longest of them in which the window cannot answer."""
     application.settle()
-    click, turns = seconds(panel.ui.segmentButton.click), []
+    started, turns = time.perf_counter(), [seconds(panel.ui.segmentButton.click)]
     while panel.ui.progressBar.visible:
         time.sleep(0.005)
         turns.append(seconds(QtCore.QCoreApplication.processEvents))
     turns += [seconds(QtCore.QCoreApplication.processEvents) for _ in range(3)]
-    for step, (wall, cpu) in {"the click": click, "the longest turn after it": np.max(turns, axis=0)}.items():
-        print(f"{title}, {step}: {wall:.2f} s ({cpu:.2f} s of CPU time)")
-    print(panel.shown("status"))
+    whole = time.perf_counter() - started
+    assert panel.shown("status").startswith("Done"), panel.shown("status")
+    return whole, max(turns)
 
 
-def main():
+def main(scan):
+    started = time.perf_counter()
     panel = Panel(application.openPanel(application.loadModule()))
-    enlarge(loadExampleCt(), order=1)
-    panel.choose("quality", "fast")
-    measureRun(panel, "First run")
+    print(
+        f"Opening the panel: {time.perf_counter() - started:.2f} s, torch imported: {'torch' in sys.modules}"
+    )
+    application.loadVolume(scan, "scan")
+    runs = {"First click": [measureRun(panel)], "Later clicks": [measureRun(panel) for _ in range(3)]}
     panel.ui.uncertaintyBox.click()
-    measureRun(panel, "Rerun with uncertainty")
+    runs["With uncertainty"] = [measureRun(panel)]
+    for title, measures in runs.items():
+        whole, stalls = np.transpose(measures)
+        print(f"{title}: {np.median(whole):.1f} s, longest stall {stalls.max():.2f} s", flush=True)
     application.closePanel(panel.widget)
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

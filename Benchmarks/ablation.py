@@ -1,0 +1,118 @@
+"""Seven networks on the hippocampus and the tumors, with equal time and three seeds.
+
+Each run has one core, and its time is that core's. A fifth of the training cases scores it, so the
+validation cases stay unseen. Results gather in OUTPUT, and a second call goes on where the first ended.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from itertools import count, product
+from pathlib import Path
+from statistics import fmean, stdev
+
+import numpy as np
+import torch
+from measuring import DATA
+
+from ShuffleMixerCore.models.card import Network
+from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.networks.build import preset_sizes
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.progress import SILENT
+from ShuffleMixerCore.runtime.records import read_json, write_json
+from ShuffleMixerCore.segmentation.windows import predict
+from ShuffleMixerCore.training.cached_case import CachedCase
+from ShuffleMixerCore.training.initial import initial_network
+from ShuffleMixerCore.training.sampling import Sampler
+from ShuffleMixerCore.training.settings import Plan
+from ShuffleMixerCore.training.splitting import split_names
+from ShuffleMixerCore.training.tasks import find_task
+from ShuffleMixerCore.training.trainer import Trainer
+
+SECONDS = {"hippocampus": 30.0, "brain-tumor": 60.0}
+VARIANTS = {
+    "Shuffle-Mixer": ("shuffle-mixer", {}),
+    "without ASES": ("shuffle-mixer", {"ases": False}),
+    "without CrossMerge": ("shuffle-mixer", {"cross_merge": False}),
+    "without both": ("shuffle-mixer", {"ases": False, "cross_merge": False}),
+    "without the detail path": ("shuffle-mixer", {"detail_widths": None}),
+    "UNETR": ("unetr", {}),
+    "DynUNet": ("dynunet", {}),
+}
+SEEDS, WINDOW, BATCH = (0, 1, 2), 32, 2
+DEVICE = choose_device("cpu")
+
+
+def trained(plan: Plan, cases: list[CachedCase], seconds: float) -> tuple[Model, int]:
+    trainer = Trainer(initial_network(plan.model, plan.optimization.seed), plan, DEVICE)
+    sampler, started, fraction = Sampler(cases, plan, DEVICE.place), time.process_time(), 0.0
+    for step in count(1):
+        trainer.step(*sampler.batch(step), fraction)
+        before, fraction = fraction, (time.process_time() - started) / seconds
+        if fraction >= 1:
+            break
+        if trainer.freezes_norms(fraction) and not trainer.freezes_norms(before):
+            trainer.settle_norms(sampler.batch(earlier)[0] for earlier in range(step // 5))
+    return Model(plan.model, trainer.network), step
+
+
+def mean_dice(model: Model, cases: list[CachedCase]) -> float:
+    values, dice = np.array([0, *(label.value for label in model.card.labels)]), []
+    for case in cases:
+        scores = predict(model, torch.from_numpy(case.image.astype(np.float32)), DEVICE, 0.25, SILENT)
+        drawn, true = values[scores.max(dim=0).indices], values[case.classes]
+        for target in model.card.targets():
+            a, b = np.isin(drawn, target.values), np.isin(true, target.values)
+            if b.any():
+                dice.append(2 * (a & b).sum() / (a.sum() + b.sum()))
+    return fmean(dice)
+
+
+def run_all(data: str, seconds: float, folder: Path, cache: Path) -> None:
+    task = find_task(DATA / data)
+    draft = task.draft("shuffle-mixer", None, DEVICE, SILENT)
+    card = replace(draft.plan.model, window=WINDOW)
+    learning, scoring = split_names(dict.fromkeys(draft.training))
+    cases = task.cached(card, learning + scoring, cache, SILENT)
+    for seed, (name, (architecture, changes)) in product(SEEDS, VARIANTS.items()):
+        if (path := folder / f"{name} {seed}.json").exists():
+            continue
+        plan = Plan(
+            replace(card, network=Network(architecture, preset_sizes(architecture, "small") | changes)),
+            replace(draft.plan.optimization, seed=seed, batch=BATCH),
+            draft.plan.augmentation,
+        )
+        model, steps = trained(plan, cases[: len(learning)], seconds)
+        size = sum(weight.numel() for weight in model.network.parameters())
+        dice = mean_dice(model, cases[len(learning) :])
+        write_json(path, {"dice": dice, "crops_per_second": steps * BATCH / seconds, "parameters": size})
+    print(f"{data}: {seconds:g} s a run, {len(learning)} cases to learn from and {len(scoring)} to score")
+
+
+def print_table(folder: Path) -> None:
+    for name in VARIANTS:
+        runs = [read_json(folder / f"{name} {seed}.json", "Delete it.") for seed in SEEDS]
+        dice, speed = [run["dice"] for run in runs], fmean(run["crops_per_second"] for run in runs)
+        size = runs[0]["parameters"] / 1e6
+        print(f"{name:24} Dice {fmean(dice):.3f} +- {stdev(dice):.3f}{size:6.2f} M{speed:6.1f} crops/s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--longer", type=float, default=1, help="multiplies the time of each run")
+    parser.add_argument("--data", nargs="+", choices=SECONDS, default=list(SECONDS))
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for data in options.data:
+        seconds = SECONDS[data] * options.longer
+        folder = options.output / f"{data}-{seconds:g}s"
+        with tempfile.TemporaryDirectory() as cache:
+            run_all(data, seconds, folder, Path(cache))
+        print_table(folder)
+
+
+if __name__ == "__main__":
+    main()
