@@ -75,6 +75,7 @@ def run_batch(
     ledger = Ledger(output, ending, ascii((_model_digest(model_folder), quality, hints)))
     check_writable(ledger.table)
     cases = _cases(folder, output, model.card, hints, progress.part(0, 0, "Finding the cases"))
+    ledger.check_replaceable(cases)
     outcomes = [Outcome("skipped", report) if report else Outcome() for report in map(ledger.finished, cases)]
     waiting = [index for index, outcome in enumerate(outcomes) if outcome.report is None]
     ledger.write_table(cases, outcomes, model.card)

@@ -1,5 +1,6 @@
 """What a batch keeps in its output folder: a report for each finished case, and the table of all."""
 
+import codecs
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +16,7 @@ from ShuffleMixerCore.segmentation.cases import BatchCase
 
 TABLE_FILE = "batch.csv"
 _REPORTS = "reports"
+_TABLE_START = b"case,status,file,"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,18 @@ class Ledger:
 
     def labels_file(self, case: BatchCase) -> Path:
         return self.folder / f"{case.name}{self.ending}"
+
+    def check_replaceable(self, cases: Sequence[BatchCase]) -> None:
+        """A folder of true labels has just the names that the results would get."""
+        if self._has_own_table():
+            return
+        foreign = [self.labels_file(case) for case in cases if not self._report_file(case).exists()]
+        if not (self.folder / _REPORTS).is_dir():  # else a spreadsheet has saved the table in its own way
+            foreign.append(self.table)
+        if present := next(filter(Path.exists, foreign), None):
+            raise InputError(
+                f"The results would replace {present}, which no batch wrote. Give them a folder of their own."
+            )
 
     def stamp(self, case: BatchCase) -> str:
         try:
@@ -77,6 +91,12 @@ class Ledger:
             "warnings": " | ".join(report.warnings) if report else "",
             "error": outcome.error,
         }
+
+    def _has_own_table(self) -> bool:
+        try:
+            return self.table.read_bytes().removeprefix(codecs.BOM_UTF8).startswith(_TABLE_START)
+        except OSError:
+            return False
 
     def _report_file(self, case: BatchCase) -> Path:
         return self.folder / _REPORTS / f"{case.name}{self.ending}.json"

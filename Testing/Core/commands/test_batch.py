@@ -122,6 +122,24 @@ def test_results_are_never_written_among_the_scans(run, scans, inside):
     assert set(scans.rglob("*")) == set(before)
 
 
+@pytest.mark.parametrize("name", ["007.nii.gz", "batch.csv"])
+def test_a_users_own_file_in_the_output_folder_is_not_replaced(cli, ball_model, scans, tmp_path, name):
+    own = tmp_path / "labels" / name
+    own.parent.mkdir()
+    own.write_text("a week of work")
+    result = cli("batch", scans, "--model", ball_model, "--output", own.parent)
+    assert (result.code, f"would replace {own}" in result.err) == (2, True)
+    assert (list(own.parent.iterdir()), own.read_text()) == ([own], "a week of work")
+
+
+def test_a_batch_goes_on_when_its_table_was_saved_anew_or_deleted(run, tmp_path):
+    run()
+    (tmp_path / "out/batch.csv").write_text("case;status;file")
+    assert run().statuses == ["skipped"] * 3
+    (tmp_path / "out/batch.csv").unlink()
+    assert run().statuses == ["skipped"] * 3
+
+
 def test_cases_of_one_name_and_loose_series_each_get_a_file(run, scans, tmp_path):
     save(phantom(8)[0], scans / "007.nrrd")
     store(slices(phantom(8)[0], 4) + slices(phantom(9)[0], 5), scans)
