@@ -12,7 +12,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 
 _PACKAGES = (
     *("torch", "numpy", "scipy", "SimpleITK", "nibabel", "safetensors"),
-    *("monai", "einops", "filelock", "matplotlib", "tqdm"),
+    *("monai", "einops", "filelock", "matplotlib", "slicerio", "tqdm"),
 )
 _DICOM_PACKAGES = ("pydicom", "highdicom")
 _COMPRESSIONS = {

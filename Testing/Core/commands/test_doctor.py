@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import torch
@@ -16,6 +17,12 @@ def test_doctor_names_the_versions_and_the_device(cli):
     assert f"torch {torch.__version__}" in text
     assert "Decodes JPEG, JPEG-LS, JPEG 2000" in text
     assert "as requested" in text
+
+
+def test_doctor_lists_every_dependency(root):
+    needed = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = {entry.split()[0] for entry in dict(report("cpu"))["Packages"].split(", ")}
+    assert listed == {requirement.partition(">")[0] for requirement in needed}
 
 
 @without_gpu
