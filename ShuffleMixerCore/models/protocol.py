@@ -18,7 +18,7 @@ class Protocol:
     window: tuple[int, int, int]
     overlap: float
     blending: Literal["constant", "gaussian"] = "constant"
-    padding: Literal["constant", "edge"] = "constant"
+    padding: Literal["constant", "replicate"] = "constant"
     axes: Literal["RAS", "LPS"] = "RAS"
     crop: bool = False
     restore: Literal["linear", "nearest"] = "linear"

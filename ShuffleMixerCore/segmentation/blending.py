@@ -28,43 +28,49 @@ class Blender:
     image: Tensor
     content: np.ndarray
     sums: Tensor
-    window: int
+    window: tuple[int, int, int]
+    padding: str  # a mode of `F.pad`
     device: Device
     batch: int
 
     def add(self, tiles: Sequence[Tile], progress: Progress) -> None:
         filled = []
         for tile in tiles:
-            if self.content[_box(tile)].any():
+            if self.content[box_of(tile)].any():
                 filled.append(tile)
             else:
-                self.sums[0][_box(tile)] += self._weights(tile)
+                self.sums[0][box_of(tile)] += self._weights(tile)
         # An image smaller than the window lies in its middle.
-        gaps = [max(self.window - size, 0) for size in self.content.shape]
+        gaps = [max(edge - size, 0) for edge, size in zip(self.window, self.content.shape, strict=True)]
         margins = [margin for gap in reversed(gaps) for margin in (gap // 2, (gap + 1) // 2)]
-        inside = [slice(gap // 2, self.window - (gap + 1) // 2) for gap in gaps]
+        inside = [slice(gap // 2, edge - (gap + 1) // 2) for edge, gap in zip(self.window, gaps, strict=True)]
         for first in range(0, len(filled), self.batch):
             progress.update(first / len(filled))
             group = filled[first : first + self.batch]
-            windows = F.pad(torch.stack([self.image[:, *_box(tile)] for tile in group]), margins)
+            windows = F.pad(
+                torch.stack([self.image[:, *box_of(tile)] for tile in group]), margins, self.padding
+            )
             with self.device.autocast():
                 logits = self.network(windows.to(self.device.place))[:, :, *inside]
             for tile, own in zip(group, logits, strict=True):
-                scores = own.contiguous().float().softmax(dim=0).to(self.sums.device)
-                self.sums[:, *_box(tile)].addcmul_(scores, self._weights(tile))
+                self._accumulate(tile, own.contiguous().float())
 
     def with_foreground(self, tiles: Sequence[Tile]) -> list[Tile]:
         """Those that would have a say at a voxel where the windows so far saw some foreground."""
         if not tiles:
             return []
         suspect = self.sums[0] < (1 - _SUSPECT) * self.sums.sum(dim=0)
-        says = torch.stack([(suspect[_box(tile)] * self._weights(tile)).max() for tile in tiles])
+        says = torch.stack([(suspect[box_of(tile)] * self._weights(tile)).max() for tile in tiles])
         return [tile for tile, say in zip(tiles, says.tolist(), strict=True) if say >= _LEAST_SAY]
+
+    def _accumulate(self, tile: Tile, logits: Tensor) -> None:
+        scores = logits.softmax(dim=0).to(self.sums.device)
+        self.sums[:, *box_of(tile)].addcmul_(scores, self._weights(tile))
 
     def _weights(self, tile: Tile) -> Tensor:
         right, anterior, superior = (uploaded(span.weights, self.sums.device) for span in tile)
         return right[:, None, None] * anterior[:, None] * superior
 
 
-def _box(tile: Tile) -> tuple[slice, ...]:
+def box_of(tile: Tile) -> tuple[slice, ...]:
     return tuple(span.place for span in tile)

@@ -1,6 +1,6 @@
 """The whole job: prepare, check the scan, windows, restore, check the result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -89,15 +89,15 @@ def _segment(
     draw = partial(_draw, volumes, model, progress, quality, force, selection, uncertainty)
     found = None
     try:
-        found = draw(device)
+        found = draw(device := _in_due_precision(device, card, quality))
     except RuntimeError as error:
         if not (device.is_gpu and is_out_of_gpu_memory(error)):
             raise
     if found is None:  # only out here has the error let go of the GPU's tensors
         torch.cuda.empty_cache()
         progress.warn("The GPU ran out of memory. Going on with the CPU, which is slower.")
-        found = draw(device := cpu_device("the GPU ran out of memory"))
-    labels, scores, body = found
+        found = draw(device := _in_due_precision(cpu_device("the GPU ran out of memory"), card, quality))
+    labels, scores, back, body = found
     reference, values = next(iter(volumes.values())), [label.value for label in card.labels]
     drawn = measure_structures(labels)
     volumes_ml = {value: drawn[value].volume_ml if value in drawn else 0.0 for value in values}
@@ -113,11 +113,18 @@ def _segment(
     if scores is None:
         return result
     rated = Volume(
-        rate_labels(scores, values, labels.voxels, progress.part(0.95, 1, "Rating them")), labels.affine
+        rate_labels(scores, values, labels.voxels, progress.part(0.95, 1, "Rating them"), back), labels.affine
     )
     if selection:
         selection.crop(rated.voxels)
     return replace(result, uncertainty=rated, least_certain=least_certain_place(rated, scores.shape[1:]))
+
+
+def _in_due_precision(device: Device, card: ModelCard, quality: Quality) -> Device:
+    """No publisher ran its network in bfloat16, so only `fast` does."""
+    if card.protocol is None or quality == "fast":
+        return device
+    return replace(device, precision=torch.float16 if device.is_gpu else torch.float32)
 
 
 def _draw(
@@ -129,9 +136,11 @@ def _draw(
     selection: Selection | None,
     uncertainty: bool,
     device: Device,
-) -> tuple[Volume, np.ndarray | None, Body]:
+) -> tuple[Volume, np.ndarray | None, Sequence[np.ndarray] | None, Body]:
     """All that runs on the device. For `uncertainty` it also returns the scores, (class, i, j, k)."""
     card, focus = model.card, selection.focus if selection else None
+    if focus is not None and card.protocol and card.protocol.axes == "LPS":
+        focus = np.where([True, True, False], 1 - focus[::-1], focus)
     prepared = prepare(volumes, card, progress.part(0, 0.06, "Preparing the scan"), device.place)
     body = _check_scan(volumes, card, force, progress.part(0.06, 0.08, "Checking the scan"))
     scores = score(model, prepared.image, device, quality, progress.part(0.08, 0.9, "Segmenting"), focus)
@@ -140,10 +149,17 @@ def _draw(
     background = scores[:1].clone()
     remove_strays(scores, card)
     scores, reference = turn_from_ras(scores, prepared.orientation), prepared.reference
-    voxels = restore_labels(scores, [label.value for label in card.labels], reference.voxels.shape, drawing)
+    voxels = restore_labels(
+        scores, [label.value for label in card.labels], reference.voxels.shape, drawing, prepared.back
+    )
     if uncertainty:  # where a stray was removed, the network was not sure of background
         scores[:1] = turn_from_ras(background, prepared.orientation)
-    return Volume(voxels, reference.affine), scores.cpu().numpy() if uncertainty else None, body
+    return (
+        Volume(voxels, reference.affine),
+        scores.cpu().numpy() if uncertainty else None,
+        prepared.back,
+        body,
+    )
 
 
 def _check_scan(volumes: Mapping[str, Volume], card: ModelCard, force: bool, progress: Progress) -> Body:

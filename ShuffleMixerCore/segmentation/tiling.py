@@ -22,6 +22,10 @@ class Span(NamedTuple):
 Tile = tuple[Span, ...]
 
 
+def bell(window: int) -> np.ndarray:
+    return np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window * _SIGMA)) ** 2)
+
+
 def spans(size: int, window: int, overlap: float) -> list[Span]:
     """Evenly spread windows with Gaussian weights. A single span may be shorter than the window."""
     if size <= window:
@@ -30,11 +34,10 @@ def spans(size: int, window: int, overlap: float) -> list[Span]:
     places = [
         slice(start, start + window) for start in np.linspace(0, size - window, count).round().astype(int)
     ]
-    bell = np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window * _SIGMA)) ** 2)
-    total = np.zeros(size)
+    weights, total = bell(window), np.zeros(size)
     for place in places:
-        total[place] += bell
-    return [Span(place, (bell / total[place]).astype(np.float32)) for place in places]
+        total[place] += weights
+    return [Span(place, (weights / total[place]).astype(np.float32)) for place in places]
 
 
 def tiles(shape: Sequence[int], window: int, overlap: float) -> list[Tile]:
@@ -42,12 +45,12 @@ def tiles(shape: Sequence[int], window: int, overlap: float) -> list[Tile]:
     return list(product(*(spans(size, window, overlap) for size in shape)))
 
 
-def cover_and_rest(shape: Sequence[int], window: int, overlap: float) -> tuple[list[Tile], list[Tile]]:
-    """Of `tiles`, as few as leave no gap, and the others."""
-    covers = [_cover(spans(size, window, overlap)) for size in shape]
+def cover_and_rest(rows: Sequence[Sequence[Span]]) -> tuple[list[Tile], list[Tile]]:
+    """Of the tiles that a row of spans per axis makes, as few as leave no gap, and the others."""
+    covers = [_cover(row) for row in rows]
     cover: list[Tile] = []
     rest: list[Tile] = []
-    for tile in tiles(shape, window, overlap):
+    for tile in product(*rows):
         covers_all = all(span.place.start in starts for span, starts in zip(tile, covers, strict=True))
         (cover if covers_all else rest).append(tile)
     return cover, rest

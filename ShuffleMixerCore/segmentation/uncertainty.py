@@ -13,14 +13,18 @@ _AREA_SIGMA = 2.0  # in the model's voxels: the thin line of doubt along every b
 
 
 def rate_labels(
-    scores: np.ndarray, values: Sequence[int], labels: np.ndarray, progress: Progress = SILENT
+    scores: np.ndarray,
+    values: Sequence[int],
+    labels: np.ndarray,
+    progress: Progress = SILENT,
+    back: Sequence[np.ndarray] | None = None,
 ) -> np.ndarray:
     """uint8 on the grid of `labels`: 0 where a voxel's label has the score 1, up to 100 at a half or less.
 
-    `scores` and `values` are as for `restore_labels`. One score of one slab exists at a time.
+    `scores`, `values` and `back` are as for `restore_labels`. One score of one slab exists at a time.
     """
     rated = np.empty(labels.shape, np.uint8, order="F")
-    along_i, along_j, along_k = map(axis_weights, scores.shape[1:], labels.shape)
+    along_i, along_j, along_k = back or map(axis_weights, scores.shape[1:], labels.shape)
     for slab in slabs(scores.shape[1:], labels.shape, progress):
         given, weights = labels[:, :, slab], (along_i, along_j, along_k[slab])
         own = _interpolated(scores[0], weights)

@@ -1,6 +1,7 @@
 """What each quality shows the network. `best` averages the scores of several views of the scan."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -26,6 +27,9 @@ class _View:
 
 def _views(card: ModelCard, quality: Quality) -> list[_View]:
     """The first is the scan as it is. Only a model that was trained on mirror images sees any."""
+    if card.protocol:
+        own, usual = card.protocol.overlap, OVERLAPS[quality]
+        return [_View({"fast": min(own, usual), "standard": own, "best": max(own, usual)}[quality])]
     if quality != "best":
         return [_View(OVERLAPS[quality])]
     if card.mirror:
@@ -44,9 +48,11 @@ def score(
     """The mean of `predict` over the quality's views."""
     views = _views(model.card, quality)
     work = np.cumsum([0, *((view.zoom / (1 - view.overlap)) ** 3 for view in views)])
-    parts = [progress.part(*map(float, work[n : n + 2] / work[-1])) for n in range(len(views))]
+    parts = [progress.part(float(start), float(end)) for start, end in pairwise(work / work[-1])]
     # One look may miss a small lesion at a window's edge, but not an organ.
-    screen = quality != "best" and all(label.single for label in model.card.labels)
+    screen = (
+        quality != "best" and not model.card.protocol and all(label.single for label in model.card.labels)
+    )
     total = predict(model, image, device, views[0].overlap, parts[0], focus, screen)
     for view, part in zip(views[1:], parts[1:], strict=True):
         _add_view(total, view, model, image, device, part, focus)

@@ -13,7 +13,8 @@ from ShuffleMixerCore.runtime.device import Device, is_out_of_gpu_memory
 from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.blending import Blender
-from ShuffleMixerCore.segmentation.tiling import cover_and_rest, touches
+from ShuffleMixerCore.segmentation.publisher_blending import LogitBlender, strided_spans
+from ShuffleMixerCore.segmentation.tiling import Span, cover_and_rest, spans, touches
 
 _CPU_BATCH_VOXELS = 250_000  # larger batches fall out of the processor's cache
 _GPU_BATCH_VOXELS = 4_000_000
@@ -59,6 +60,27 @@ def _batch_size(device: Device, card: ModelCard) -> int:
     return min(max(voxels // card.window**3, 1), _LARGEST_BATCH)
 
 
+def _blender(
+    model: Model, image: Tensor, content: np.ndarray, sums: Tensor, device: Device, overlap: float, batch: int
+) -> tuple[Blender, list[list[Span]]]:
+    """With the windows' places along each axis."""
+    network, edge, protocol = (
+        frozen(model.network, device.place, device.precision),
+        model.card.window,
+        model.card.protocol,
+    )
+    if protocol is None:
+        rows = [spans(size, edge, overlap) for size in content.shape]
+        return Blender(network, image, content, sums, (edge, edge, edge), "constant", device, batch), rows
+    window, everywhere, totals = protocol.window, np.ones_like(content), torch.zeros_like(sums[0])
+    rows = [
+        strided_spans(size, edge, overlap, protocol) for size, edge in zip(content.shape, window, strict=True)
+    ]
+    return LogitBlender(
+        network, image, everywhere, sums, window, protocol.padding, device, batch, totals
+    ), rows
+
+
 @torch.no_grad()
 def _predict(
     model: Model,
@@ -78,10 +100,9 @@ def _predict(
     if not content.any():
         scores[0] = 1
         return scores
-    box = bounding_box(content)
-    network = frozen(model.network, device.place, device.precision)
-    blender = Blender(network, image[:, *box], content[box], scores[:, *box], card.window, device, batch)
-    cover, rest = cover_and_rest(content[box].shape, card.window, overlap)
+    box = bounding_box(content if card.protocol is None or card.protocol.crop else np.ones_like(content))
+    blender, rows = _blender(model, image[:, *box], content[box], scores[:, *box], device, overlap, batch)
+    cover, rest = cover_and_rest(rows)
     if focus is not None:
         start = [part.start for part in box]
         low, high = np.floor(focus[0] * shape[1:]) - start, np.ceil(focus[1] * shape[1:]) - start
@@ -89,6 +110,8 @@ def _predict(
     first_share = len(cover) / (len(cover) + len(rest))
     blender.add(cover, progress.part(0, first_share))
     blender.add(blender.with_foreground(rest) if screen else rest, progress.part(first_share, 1))
+    if isinstance(blender, LogitBlender):
+        blender.finish(card)
     scores[0].masked_fill_(scores.sum(dim=0) == 0, 1)
     scores /= scores.sum(dim=0)
     if not scores[0].isfinite().all():
