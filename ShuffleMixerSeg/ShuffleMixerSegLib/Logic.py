@@ -9,7 +9,15 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from ShuffleMixerCore.models.card import CARD_FILE, ModelCard, read_card
-from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.models.library import (
+    builtin_names,
+    catalog_names,
+    find_model,
+    is_installed,
+    published_names,
+    published_source,
+    require_weights,
+)
 from ShuffleMixerCore.runtime.errors import InputError
 
 from . import Packages
@@ -19,6 +27,7 @@ from .GrowthLogic import GrowthLogic
 from .Job import removeAbandonedScans
 from .Options import Options
 from .SegmentJob import SegmentJob, SegmentResult
+from .WeightsJob import WeightsJob
 from .Worker import FINAL_EVENTS, Event, Worker
 
 
@@ -35,12 +44,28 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         return builtin_names("segmentation")
 
     def modelCard(self, model: str | Path) -> ModelCard:
-        """The channels, labels and provenance of a built-in model or a model folder."""
+        """The channels, labels and provenance of a built-in or published model, or a model folder."""
         folder = find_model(model)
         try:
             return _cardWith((folder / CARD_FILE).read_bytes(), folder)
         except OSError:
             return read_card(folder)  # which explains the error
+
+    def hasWeights(self, model: str | Path) -> bool:
+        """False for a published model until `getWeights` has succeeded."""
+        return model not in published_names() or is_installed(str(model))
+
+    def getWeights(self, model: str, file: str | Path | None = None) -> Path:
+        """Run `startWeights`, wait, and return the model's folder. Raises RuntimeError when it fails."""
+        return _resultOf(self.startWeights(model, file))
+
+    def startWeights(self, model: str, file: str | Path | None = None) -> WeightsJob:
+        """Start importing a published model's `file`, or without one downloading it, without asking."""
+        published_source(model)
+        self._requirePackages()
+        job = WeightsJob(self._worker, model, None if file is None else Path(file).expanduser().absolute())
+        job.start()
+        return job
 
     def missingPackages(self) -> list[str]:
         return Packages.missingPackages()
@@ -71,7 +96,7 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         """Start segmenting and return at once. Raises InputError when the run cannot start.
 
         volumes: a volume node, or a dictionary of them by the model's channel names.
-        model: a built-in name or a model folder.
+        model: the name of a built-in or published model, or a model folder.
         output: a segmentation node, or None for a new one. Only segments that a model made and that nobody
             has edited are replaced.
         device: "auto", "cpu" or "cuda".
@@ -84,6 +109,7 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         options = Options(device, quality, force, roi, uncertainty, everyFrame)
         card = self.modelCard(model)
         card.require("segmentation")
+        require_weights(find_model(model))
         names = [channel.name for channel in card.channels]
         given = dict(volumes) if isinstance(volumes, Mapping) else {names[0]: volumes}
         areNodes = all(isinstance(volume, slicer.vtkMRMLNode | None) for volume in given.values())
@@ -119,6 +145,7 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         options = Options(device, quality, force)
         options.requireKnown()
         self.modelCard(model).require("segmentation")
+        require_weights(find_model(model))
         cases, results = (Path(path).expanduser().absolute() for path in (folder, output))
         if not cases.is_dir():
             raise InputError(f"There is no folder {cases}. Choose the folder that holds the cases.")
@@ -172,7 +199,7 @@ def _cardWith(_content: bytes, folder: Path) -> ModelCard:
 
 def _inFull(model: str | Path) -> str:
     """The worker has another working directory."""
-    return str(model if model in builtin_names() else find_model(model))
+    return str(model if model in catalog_names() else find_model(model))
 
 
 def _resultOf(job: Any) -> Any:

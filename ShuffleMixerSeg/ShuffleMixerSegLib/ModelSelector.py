@@ -1,4 +1,4 @@
-"""The list of a task's models: the built-in ones, and the folders that the user added."""
+"""The list of a task's models: the built-in ones, the published ones, and the folders that the user added."""
 
 import html
 import json
@@ -9,7 +9,7 @@ import qt
 import slicer
 
 from ShuffleMixerCore.models.card import Task
-from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.models.library import catalog_names, find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Logic import ShuffleMixerSegLogic
@@ -31,7 +31,7 @@ class ModelSelector:
     ) -> None:
         self._box, self._removeButton = ui.modelSelector, ui.removeModelButton
         self._logic, self._onChosen, self._onError, self._task = logic, onChosen, onError, task
-        for model in [*builtin_names(), *self._addedFolders()]:
+        for model in [*catalog_names(), *self._addedFolders()]:
             if not self._isForAnotherTask(model):
                 self._list(model)
         self._box.connect("currentIndexChanged(int)", lambda: onChosen(self._box.currentData))
@@ -39,6 +39,7 @@ class ModelSelector:
         self._removeButton.connect("clicked()", self._onRemove)
 
     def first(self) -> str:
+        """The default. It is a built-in model, since the published ones come after those."""
         return self._box.itemData(0) or ""
 
     def show(self, model: str) -> None:
@@ -48,7 +49,7 @@ class ModelSelector:
             self._list(model)
         self._box.currentIndex = self._box.findData(model)
         self._box.blockSignals(wasBlocked)
-        isFolder = bool(model) and model not in builtin_names()
+        isFolder = bool(model) and model not in catalog_names()
         self._box.toolTip = f"<qt>{html.escape(model)}</qt>" if isFolder else ""
         self._removeButton.enabled = isFolder
 
@@ -61,7 +62,7 @@ class ModelSelector:
     def _list(self, model: str) -> None:
         try:
             title = self._logic.modelCard(model).title
-            title += "" if model in builtin_names() else " (added)"
+            title += "" if model in catalog_names() else " (added)"
         except InputError:
             title = f"{model} (unavailable)"
         self._box.addItem(title, model)

@@ -25,6 +25,7 @@ from .RunView import RunView, duration
 from .SegmentJob import SegmentJob
 from .Uncertainty import sliceLayers, uncertaintyOf
 from .VolumeSelectors import VolumeSelectors, scansInScene, showNode
+from .WeightsView import NO_WEIGHTS, WeightsView
 
 
 class SegmentPanel:
@@ -46,6 +47,7 @@ class SegmentPanel:
         self._selectors = VolumeSelectors(self.ui.choices.layout(), self._onVolumeChosen)
         self._options = OptionsView(self.ui, self._choices, self._choose)
         self._run: RunView = RunView(self.ui, logic, self._refresh)
+        self._weights = WeightsView(self.ui, logic, self._run, self._choices.model)
         self._result = ResultView(self.ui)
         self._batch = BatchView(self.ui, logic, self._choices, self._refresh)
         self._doctor = DoctorView(self.ui, logic)
@@ -171,20 +173,22 @@ class SegmentPanel:
                 choices.guess(card)
             volumes = choices.volumes(card)
         options, output = choices.options(), choices.settings.output()
+        usable = card if self._logic.hasWeights(choices.model()) else None
         if card is not None:
-            problem = _problem(card, volumes, options)
+            problem = _problem(card, volumes, options) if usable else NO_WEIGHTS
 
         self._showModel(card)
+        self._weights.show(busy)
         self._selectors.show(card.channels if card else (), volumes)
         showNode(self.ui.outputSelector, output)
         self._options.show(options, enabled=not busy)
-        self._batch.show(busy, hasModel=card is not None)
+        self._batch.show(busy, hasModel=usable is not None)
         self.ui.choices.enabled = not busy
         self.ui.segmentButton.enabled = not busy and problem is None
         self.ui.missingLabel.text = problem or ""
         self.ui.missingLabel.visible = not busy and problem is not None
         self.ui.anywayButton.visible = (
-            not busy and card is not None and self._canForce(card, options, problem)
+            not busy and usable is not None and self._canForce(usable, options, problem)
         )
         shown = output if self._entered and not self._run.busy else None
         self._result.show(shown, isNew=shown is not None and shown.GetID() == self._newResultId)
