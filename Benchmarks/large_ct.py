@@ -1,4 +1,4 @@
-"""`segment` with `abdomen` on a 512 x 512 x 300 CT against MONAI pipelines, file to file, and in the panel."""
+"""`segment` with `abdomen` on a 512 x 512 x 300 CT against MONAI pipelines, and in the panel."""
 
 import os
 import subprocess

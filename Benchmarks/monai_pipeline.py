@@ -11,13 +11,15 @@ from monai.inferers import sliding_window_inference
 from ShuffleMixerCore.models.card import ModelCard, read_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
-from ShuffleMixerCore.networks.baselines import DYNUNET_PRESETS
+from ShuffleMixerCore.networks.baselines import DynUNetConfig
 from ShuffleMixerCore.runtime.device import choose_device
+
+FILTERS = (16, 32, 64, 168)  # our parameter count, reached where parameters cost the least time
 
 
 def dynunet(card: ModelCard) -> torch.nn.Module:
     """Untrained, which costs the same. It draws background, or noise would slow its writer down."""
-    network = DYNUNET_PRESETS["small"].build(1, len(card.labels) + 1, card.window)
+    network = DynUNetConfig(FILTERS).build(1, len(card.labels) + 1, card.window)
     network.get_parameter("output_block.conv.conv.bias").data[0] = 100
     return network
 

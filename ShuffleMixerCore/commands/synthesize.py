@@ -32,6 +32,8 @@ def synthesize(
     """A Decathlon data set. The validation cases of `data` stay as they are, and lend nothing."""
     dataset = find_dataset(data)
     names = {label.value: label.name for label in dataset.labels}
+    # A label map named like a case's label file is of that patient, who may be a validation case.
+    label_maps = [path for path in label_maps if all(path.name != case.label.name for case in dataset.cases)]
     real = [case for case in dataset.cases if case.split != "validation"]
     entries, total = [], (len(PHASES) + 1) * len(real) + 2 * len(label_maps) + 2 * len(heads)
     for name, pair in _scans(real, label_maps, heads, names):
@@ -110,9 +112,7 @@ def main() -> None:
     heads = volume_files(options.heads)
     if unknown := set(options.held_out) - {volume_stem(path) for path in heads}:
         parser.error(f"{options.heads} has no head {min(unknown)}")
-    # A label map named like a case's label file is of that patient, who may be a validation case.
-    known = {case.label.name for case in find_dataset(options.data).cases}
-    label_maps = [path for path in volume_files(options.label_maps) if path.name not in known]
+    label_maps = volume_files(options.label_maps)
     heads = [path for path in heads if volume_stem(path) not in options.held_out]
     with terminal_progress() as progress:
         synthesize(options.data, label_maps, heads, options.output, progress.part(0, 1, "Synthesizing"))

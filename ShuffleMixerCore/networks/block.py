@@ -7,6 +7,8 @@ from ShuffleMixerCore.networks.attention import WindowAttention, fitting_window
 from ShuffleMixerCore.networks.config import ShuffleMixerConfig
 from ShuffleMixerCore.networks.layout import to_slices, to_volumes
 
+CACHED_VALUES = 600_000
+
 
 def _mlp(width: int, ratio: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, ratio * width), nn.GELU(), nn.Linear(ratio * width, width))
@@ -15,6 +17,21 @@ def _mlp(width: int, ratio: int) -> nn.Sequential:
 def _on_slices(layer: nn.Module, slices: Tensor) -> Tensor:
     """Run a 2D layer on (N, S, S, C). Both permutations are free: the memory is channels-last."""
     return layer(slices.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+def _parts(module: nn.Module, tokens: Tensor) -> int:
+    """Inference on a CPU works through a large map in parts that stay in the cache."""
+    return 1 if module.training or tokens.is_cuda else -(-tokens.numel() // CACHED_VALUES)
+
+
+def _joined(parts: list[Tensor], axis: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
+
+
+def _across_slices(layer: nn.Module, stacks: Tensor) -> Tensor:
+    """A linear layer along axis 1 of (N, slice, rest), as a product from the left: that moves no memory."""
+    assert isinstance(layer, nn.Linear)
+    return torch.baddbmm(layer.bias[:, None], layer.weight.expand(len(stacks), -1, -1), stacks)
 
 
 class SpatialEnhance(nn.Module):
@@ -80,9 +97,15 @@ class SliceMixing(nn.Module):
 
     def forward(self, slices: Tensor) -> Tensor:
         stacks = slices.unflatten(0, (-1, slices.shape[1]))  # (3 B, slice, S, S, C)
+        return _joined([self._mixed(rows) for rows in stacks.chunk(_parts(self, stacks), 2)], 2).flatten(0, 1)
+
+    def _mixed(self, stacks: Tensor) -> Tensor:
         aware = stacks + self.slice_embedding.to(stacks.dtype)
-        across_slices = self.across_slices(aware.transpose(1, 4)).transpose(1, 4)
-        return self.project(torch.cat([across_slices, self.across_channels(aware), stacks], -1)).flatten(0, 1)
+        widen, activation, narrow = self.across_slices
+        across_slices = _across_slices(narrow, activation(_across_slices(widen, aware.flatten(2))))
+        return self.project(
+            torch.cat([across_slices.view_as(aware), self.across_channels(aware), stacks], -1)
+        )
 
 
 class ViewAggregator(nn.Module):
@@ -111,5 +134,8 @@ class ShuffleMixerBlock(nn.Module):
 
     def forward(self, volume: Tensor, encoder_keys_values: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(B, S, S, S, C) -> the same, and the slices before mixing, which CrossMerge takes."""
-        slices = self.shuffled(self.plain(to_slices(volume), encoder_keys_values))
+        slices = to_slices(volume)
+        runs = slices.chunk(count := _parts(self, slices))
+        skipped = [None] * len(runs) if encoder_keys_values is None else encoder_keys_values.chunk(count)
+        slices = _joined([self.shuffled(self.plain(*pair)) for pair in zip(runs, skipped, strict=True)], 0)
         return self.aggregator(self.mixing(slices)), slices

@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from ShuffleMixerCore.networks import block
 from ShuffleMixerCore.networks.attention import CrossMerge
 from ShuffleMixerCore.networks.build import build_network, preset_sizes
 from ShuffleMixerCore.networks.config import PRESETS, ShuffleMixerConfig
+from ShuffleMixerCore.networks.freezing import frozen
 from ShuffleMixerCore.networks.layout import partition, restore, to_slices, to_volumes
 from ShuffleMixerCore.networks.shuffle_mixer import ShuffleMixer
 
@@ -83,3 +85,20 @@ def test_the_paper_preset_is_table_8():
 def test_a_window_that_the_network_cannot_take_is_refused(architecture):
     with pytest.raises(ValueError, match="multiple of"):
         build_network(architecture, preset_sizes(architecture, "small"), 1, 2, 36)
+
+
+@pytest.mark.parametrize("detail_widths", [None, (4, 8)])
+def test_a_frozen_network_that_works_in_parts_computes_the_same(monkeypatch, detail_widths):
+    torch.manual_seed(0)
+    network, image = (
+        ShuffleMixer(replace(TINY, detail_widths=detail_widths), 2, 3, 16),
+        torch.randn(2, 2, 16, 16, 16),
+    )
+    for _ in range(5):  # gives the norms statistics to fold
+        network(3 * image + 1)
+    expected = network.eval()(image)
+    monkeypatch.setattr(block, "CACHED_VALUES", 500)
+    fast = frozen(network, image.device, torch.float32)
+    assert not any(isinstance(layer, torch.nn.BatchNorm3d) for layer in fast.modules())
+    assert torch.allclose(fast(image), expected, atol=1e-4)
+    assert any(isinstance(layer, torch.nn.BatchNorm3d) for layer in network.modules())
