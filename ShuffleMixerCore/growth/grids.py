@@ -62,7 +62,7 @@ def distance_to(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 def ball(radius_mm: float, spacing: np.ndarray) -> np.ndarray:
     """A structuring element. On thick slices it is a disc."""
     lines = [np.arange(-int(radius_mm / step), int(radius_mm / step) + 1) * step for step in spacing]
-    return sum(line**2 for line in np.ix_(*lines)) <= np.float64(radius_mm**2)
+    return np.asarray(sum(line**2 for line in np.ix_(*lines))) <= radius_mm**2
 
 
 def pieces_touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:

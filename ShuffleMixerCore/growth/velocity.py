@@ -12,6 +12,7 @@ from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device, cpu_device, is_out_of_gpu_memory
 from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.blending import box_of
 from ShuffleMixerCore.segmentation.tiling import tiles
 
 _OVERLAP = 0.6
@@ -52,7 +53,7 @@ def _blend(model: Model, inputs: Tensor, device: Device, progress: Progress) -> 
     inputs = F.pad(inputs, [side for axis in (2, 1, 0) for side in (before[axis], after[axis])])
     blended = torch.zeros(3, *inputs.shape[1:])
     # Where a window shows no hematoma, nothing pushes.
-    windows = [tile for tile in tiles(shape, window, _OVERLAP) if inputs[1, *(s.place for s in tile)].any()]
+    windows = [tile for tile in tiles(shape, window, _OVERLAP) if inputs[1][box_of(tile)].any()]
     network, batch = model.network.to(device.place).eval(), max(_BATCH_VOXELS // window**3, 1)
     for first in range(0, len(windows), batch):
         progress.update(first / len(windows))

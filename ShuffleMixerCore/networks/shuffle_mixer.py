@@ -127,6 +127,8 @@ class ShuffleMixer(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         # Not `contiguous`: it leaves a single channel's strides alone, and every later layer follows them.
         features = self.ends(image.clone(memory_format=torch.channels_last_3d), self.pyramid)
+        if features.requires_grad:  # the gradient must come back channels-last, or the last layers crawl
+            features.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last_3d))
         # As a product from the left, each class comes out in one piece, as softmax and blending want it.
         weight = self.project.weight.expand(len(image), -1, -1)
         logits = torch.baddbmm(self.project.bias[:, None], weight, features.flatten(2))

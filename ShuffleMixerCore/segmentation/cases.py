@@ -91,9 +91,13 @@ def _loose_series(
         return BatchCase(name, tuple(series.files), lambda _: {card.channels[0].name: source})
 
     try:
-        scans = scans_among(find_series(folder, progress, files))
+        found = find_series(folder, progress, files)
     except InputError:
-        scans = []  # the one case fails with the same error, and the others go on
+        found = []  # the one case fails with the same error, and the others go on
+    scans = scans_among(found)
+    if not choices and (others := [series for series in found if series not in scans]):
+        described = "; ".join(series.describe() for series in others)
+        progress.warn(f"Passed over in {folder}, as localizers or single pictures: {described}.")
     apart = len(scans) > 1 or any(len(series.files) == 1 for series in scans)
     if apart and len(card.channels) == 1 and not choices:
         return list(map(own_case, scans))

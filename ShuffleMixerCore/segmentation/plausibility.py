@@ -54,11 +54,16 @@ def result_doubts(
     yield from _odd_ones([each for value, each in findings.items() if kept is None or value in kept], body)
 
 
+def _rounded(volume_ml: float) -> str:
+    """A speck must not read as 0.0."""
+    return f"{volume_ml:.1f}" if volume_ml >= 1 else f"{volume_ml:.2g}"
+
+
 def _odd_ones(findings: list[_Finding], body: Body) -> Iterator[str]:
     if cut := [each.name for each in findings if each.expected.enclosed and each.drawn.cut]:
         yield f"Cut by the scan's edge: {', '.join(cut)}. The volume counts only the part within the scan."
     if sizes := [
-        f"{each.name} {each.drawn.volume_ml:.1f} mL (expected {limits[0]:g} to {limits[1]:g})"
+        f"{each.name} {_rounded(each.drawn.volume_ml)} mL (expected {limits[0]:g} to {limits[1]:g})"
         for each in findings
         if (limits := each.expected.volume_ml) and each.is_implausible()
     ]:

@@ -1,8 +1,7 @@
 """What a model may expect of later scans, from the cases that it is trained on."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from statistics import fmean, stdev
 
 from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.models.expectations import Expectations, Side, Structure
@@ -49,7 +48,7 @@ def _contrasts(cases: Sequence[dict[str, float]]) -> dict[str, tuple[float, floa
         return {}
     measures = {name: [case[name] for case in cases] for name in cases[0]}
     return {
-        name: (round(float(np.mean(values)), 3), _rounded(max(np.std(values, ddof=1), _LEAST_DEVIATION)))
+        name: (round(fmean(values), 3), _rounded(max(stdev(values), _LEAST_DEVIATION)))
         for name, values in measures.items()
     }
 

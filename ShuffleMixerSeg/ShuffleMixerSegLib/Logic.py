@@ -95,7 +95,8 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
     ) -> SegmentJob:
         """Start segmenting and return at once. Raises InputError when the run cannot start.
 
-        volumes: a volume node, or a dictionary of them by the model's channel names.
+        volumes: a volume node, or a dictionary of them by the model's channel names. One may be missing
+            if the card says `spares_a_channel`.
         model: the name of a built-in or published model, or a model folder.
         output: a segmentation node, or None for a new one. Only segments that a model made and that nobody
             has edited are replaced.
@@ -121,7 +122,8 @@ class ShuffleMixerSegLogic(ScriptedLoadableModuleLogic):
         if not isinstance(output, slicer.vtkMRMLSegmentationNode | None):
             raise InputError("The output is not a segmentation node. Give one, or None for a new one.")
         self._requirePackages()
-        ordered, jobClass = {name: given[name] for name in names}, FramesJob if everyFrame else SegmentJob
+        ordered = {name: given[name] for name in names if given.get(name) is not None}
+        jobClass = FramesJob if everyFrame else SegmentJob
         job = jobClass(self._worker, ordered, _inFull(model), card, output, options)
         job.start()
         return job

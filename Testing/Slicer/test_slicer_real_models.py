@@ -156,11 +156,12 @@ def test_damaged_weights_are_named_in_the_panel(panel, tmp_path):
     assert "Traceback" not in panel.shown("status")
 
 
-def test_four_sequences_loaded_by_name_give_a_tumor(panel):
+@pytest.mark.parametrize("missing", [None, "t1"])
+def test_sequences_loaded_by_name_give_a_tumor(panel, missing):
     cases = sorted((DATA / "brain-tumor" / "validation").glob("*AOZ*"))
     if not cases:
         pytest.skip(f"the BraTS validation cases are not under {DATA}; set SHUFFLEMIXER_TEST_DATA")
-    for sequence in ("flair", "t2", "t1ce", "t1"):
+    for sequence in [name for name in ("flair", "t2", "t1ce", "t1") if name != missing]:
         (path,) = cases[0].glob(f"*{sequence}.nii.gz")
         scan = loadVolume(path, path.name.removesuffix(".nii.gz"))
     panel.chooseModel("brain-tumor")
@@ -169,3 +170,4 @@ def test_four_sequences_loaded_by_name_give_a_tumor(panel):
     tumor = np.any([maskOf(node, name, scan) for name in segmentNames(node)], axis=0)
     truth = slicer.util.arrayFromVolume(loadVolume(next(cases[0].glob("*seg.nii.gz")), "truth")) > 0
     assert dice(tumor, truth) > 0.7
+    assert ("ran without T1," in panel.shown("warnings")) == bool(missing)

@@ -29,7 +29,8 @@ def stored_values(dataset: Dataset, index: int) -> np.ndarray:
     bare = Dataset()
     bare.file_meta = FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    bare.update({name: dataset[name].value for name in _LAYOUT})
+    for name in _LAYOUT:
+        bare.add(dataset[name])
     bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
     bare.PhotometricInterpretation, bare.PixelData = "MONOCHROME2", encapsulate([stream])
     with tempfile.TemporaryDirectory() as folder:

@@ -153,3 +153,12 @@ def test_dicom_seg_is_written_for_the_dicom_cases(run, tmp_path):
     assert result.statuses == ["failed", "failed", "done"]
     assert "must refer to its source series" in result.rows["'007"]["error"]
     assert pydicom.dcmread(tmp_path / "out" / "Müller, A.dcm").Modality == "SEG"
+
+
+@pytest.mark.parametrize("numbers", [(4,), (4, 5)])
+def test_a_loose_single_slice_is_not_passed_over_in_silence(run, scans, numbers):
+    series = [each for number in numbers for each in slices(phantom(8)[0], number)]
+    store(series + slices(phantom(9)[0], 77, "lone picture")[:1], scans)
+    result = run()
+    assert result.statuses == ["done"] * (3 + len(numbers))
+    assert ["lone picture" in line for line in result.err.splitlines() if "Passed over" in line] == [True]
