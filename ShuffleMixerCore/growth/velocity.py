@@ -58,11 +58,11 @@ def _blend(model: Model, inputs: Tensor, device: Device, progress: Progress) -> 
     for first in range(0, len(windows), batch):
         progress.update(first / len(windows))
         group = windows[first : first + batch]
-        crops = torch.stack([inputs[:, *(span.place for span in tile)] for tile in group]).to(device.place)
+        crops = torch.stack([inputs[:, *box_of(tile)] for tile in group]).to(device.place)
         with torch.no_grad(), device.autocast():
             outputs = network(crops)
         for tile, velocity in zip(group, velocity_from(outputs, crops).cpu(), strict=True):
             right, anterior, superior = (torch.from_numpy(span.weights) for span in tile)
             weights = right[:, None, None] * anterior[:, None] * superior
-            blended[:, *(span.place for span in tile)] += velocity * weights
+            blended[:, *box_of(tile)] += velocity * weights
     return blended[None, :, *(slice(start, start + size) for start, size in zip(before, shape, strict=True))]
