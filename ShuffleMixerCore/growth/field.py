@@ -4,8 +4,6 @@ A displacement u pulls: the warped image at x is the image at x + u(x). So aroun
 points inward.
 """
 
-from itertools import product
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,18 +55,3 @@ def blur(fields: Tensor, sigma: float) -> Tensor:
         weights = torch.exp(-0.5 * ((line[:, None] - line) / sigma) ** 2)
         fields = (fields.movedim(axis, -1) @ (weights / weights.sum(dim=0))).movedim(-1, axis)
     return fields
-
-
-def least_jacobian(displacement: Tensor) -> float:
-    """The smallest determinant at any corner of any cell. At zero or below, the field folds."""
-    edges = [displacement.diff(dim=2 + axis) for axis in range(3)]
-    for axis, edge in enumerate(edges):
-        edge[:, axis] += 1
-    least = []
-    for corner in product((slice(None, -1), slice(1, None)), repeat=3):
-        a, b, c = (
-            edge[:, :, *(slice(None) if other == axis else corner[other] for other in range(3))]
-            for axis, edge in enumerate(edges)
-        )
-        least.append((a * torch.linalg.cross(b, c, dim=1)).sum(dim=1).min())
-    return float(min(least))

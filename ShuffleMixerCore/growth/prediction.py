@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ShuffleMixerCore.growth.field import blur, compose, even_push, integrate, least_jacobian, warp
+from ShuffleMixerCore.growth.field import compose, even_push, integrate, warp
 from ShuffleMixerCore.growth.figures import Figures
 from ShuffleMixerCore.growth.grids import box_around, distance_to, pieces_touching, placed
 from ShuffleMixerCore.growth.head import Head
 from ShuffleMixerCore.growth.scene import Scene, find_scene
+from ShuffleMixerCore.growth.unfolding import unfolded
 from ShuffleMixerCore.growth.velocity import on_field_grid, predict_velocity
 from ShuffleMixerCore.imaging.resampling import resize
 from ShuffleMixerCore.models.weights import Model
@@ -24,8 +25,6 @@ ScenarioName = Literal["smaller", "default", "larger"]
 SCENARIOS: tuple[ScenarioName, ...] = ("smaller", "default", "larger")  # the flow for 0.5, 1 and 1.5
 NEVER = 2.0  # the arrival of voxels that the hematoma does not reach
 _LEAST_GROWTH = 0.03
-_LEAST_JACOBIAN = 1e-3
-_UNFOLDING_ATTEMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -112,17 +111,18 @@ def _candidates(velocity: Tensor, scene: Scene) -> Iterator[Tensor]:
 
 
 def _flows(velocity: Tensor, scene: Scene, progress: Progress) -> dict[ScenarioName, Tensor]:
-    """An exact flow cannot fold, but a sampled one can. Then the velocity is smoothed and slowed."""
     mobility = torch.from_numpy(np.ascontiguousarray(scene.mobility))
-    for attempt in range(_UNFOLDING_ATTEMPTS):
-        progress.update(attempt / _UNFOLDING_ATTEMPTS)
-        half = integrate(on_field_grid(velocity, scene) * mobility / 2)
-        whole = compose(half, half)
-        flows = dict(zip(SCENARIOS, (half, whole, compose(whole, half)), strict=True))
-        if all(least_jacobian(flow) >= _LEAST_JACOBIAN for flow in flows.values()):
-            return {name: flow * (mobility > 0) for name, flow in flows.items()}
-        velocity = blur(velocity, 0.7 + 0.2 * attempt) * 0.95 ** (attempt + 1)
-    raise RunError(f"The model {scene.card.name} gives a field that folds. Train it again.")
+
+    def sound(flow: Tensor, fraction: float) -> Tensor:
+        progress.update(fraction)
+        if (field := unfolded(flow, mobility > 0)) is None:
+            raise RunError(f"The model {scene.card.name} gives a field that folds. Train it again.")
+        return field
+
+    progress.update(0)
+    half = sound(integrate(on_field_grid(velocity, scene) * mobility / 2), 0.3)
+    whole = sound(compose(half, half), 0.5)
+    return dict(zip(SCENARIOS, (half, whole, sound(compose(whole, half), 0.7)), strict=True))
 
 
 def _warped(values: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -43,11 +43,12 @@ class TimeLeft:
     """Estimates from the pace since the job left 0, which spares the estimate the start-up."""
 
     def __init__(self) -> None:
-        self._fraction, self._started = 0.0, time.monotonic()
+        self._fraction, self._latest, self._started = 0.0, 0.0, time.monotonic()
 
     def estimate(self, fraction: float) -> float | None:
         now = time.monotonic()
-        if not self._fraction or fraction < self._fraction:
+        if not self._fraction or fraction < self._latest:  # a new stage starts the bar again
             self._fraction, self._started = fraction, now
+        self._latest = fraction
         gained, spent = fraction - self._fraction, now - self._started
         return spent * (1 - fraction) / gained if gained >= 0.1 or (gained > 0 and spent >= 5) else None

@@ -9,10 +9,11 @@ import torch
 from Support.heads import AT_THE_SKULL, made_up_head
 from Support.phantoms import AXIS_ORDERS, dice, reoriented
 
-from ShuffleMixerCore.growth.field import integrate, least_jacobian
+from ShuffleMixerCore.growth.field import blur, integrate
 from ShuffleMixerCore.growth.figures import Figures
 from ShuffleMixerCore.growth.head import examine_head
 from ShuffleMixerCore.growth.prediction import SCENARIOS, predict_growth
+from ShuffleMixerCore.growth.unfolding import jacobians, unfolded
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
@@ -86,8 +87,21 @@ def test_the_flow_of_a_linear_velocity_is_its_exponential():
     line = torch.linspace(-8, 8, 17)
     velocity = torch.zeros(1, 3, 17, 5, 5)
     velocity[0, 0] = -1.5 * line[:, None, None]
-    assert least_jacobian(velocity) < 0 < least_jacobian(integrate(velocity))
+    assert jacobians(velocity).min() < 0 < jacobians(integrate(velocity)).min()
     torch.testing.assert_close(integrate(velocity)[0, 0, :, 2, 2], line * (np.e**-1.5 - 1), atol=0, rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fold_is_removed_and_the_field_far_from_it_is_kept(seed):
+    torch.manual_seed(seed)
+    field, movable = 3 * blur(torch.randn(1, 3, 48, 20, 20), 3), torch.ones(48, 20, 20, dtype=torch.bool)
+    movable[:6, :, : 3 * seed] = False
+    field[:, :, :10] += (1 + seed) * blur(torch.randn(1, 3, 10, 20, 20), 0.6)
+    assert jacobians(field * movable).min() < 0
+    repaired = unfolded(field, movable)
+    assert jacobians(repaired).min() > 0
+    assert not repaired[:, :, ~movable].any()
+    assert torch.equal(repaired[:, :, 24:], field[:, :, 24:])
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 import csv
+from types import SimpleNamespace
 
 import pytest
 import torch
 
+from ShuffleMixerCore.runtime import progress
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
@@ -49,3 +51,12 @@ def test_a_name_that_looks_like_a_number_or_a_date_is_marked_as_text():
         ["case7", "mark1", "E5", "May"],
     )
     assert list(map(as_text, values + words)) == [f"'{name}" for name in values] + words
+
+
+@pytest.mark.parametrize("restart", [0, 0.005, 0.4])
+def test_the_time_left_of_a_stage_owes_nothing_to_the_stage_before(monkeypatch, restart):
+    time_left = progress.TimeLeft()
+    for now, fraction in [(0, 0.001), (1000, 0.999), (1010, restart), (1020, restart + 0.2)]:
+        monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        seconds = time_left.estimate(fraction or 1e-9)
+    assert seconds == pytest.approx(50 * (0.8 - restart))

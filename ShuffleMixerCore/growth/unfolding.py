@@ -1,0 +1,61 @@
+"""Finding and removing folds. An exact flow has none, but a sampled one can, above all beside the skull."""
+
+from itertools import product
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+_LEAST_JACOBIAN = 0.02  # leaves room for resampling to a finer grid
+_ROUNDS = 60
+_WIDENING = 3  # rounds after which a fold that lasts is given one more voxel and one more sweep
+_DAMPING = 0.995  # where averaging alone cannot settle a fold, the motion dies down
+_CORNERS = torch.tensor(list(product((0, 1), repeat=3)))
+
+
+def jacobians(displacement: Tensor) -> Tensor:
+    """Per cell, the smallest determinant at any of its corners. At zero or below, the field folds."""
+    edges = [displacement.diff(dim=2 + axis) for axis in range(3)]
+    for axis, edge in enumerate(edges):
+        edge[:, axis] += 1
+    least = torch.tensor(torch.inf)
+    for corner in product((slice(None, -1), slice(1, None)), repeat=3):
+        a, b, c = (
+            edge[:, :, *(slice(None) if other == axis else corner[other] for other in range(3))]
+            for axis, edge in enumerate(edges)
+        )
+        least = torch.minimum(least, (a * torch.linalg.cross(b, c, dim=1)).sum(dim=1))
+    return least
+
+
+def unfolded(displacement: Tensor, movable: Tensor) -> Tensor | None:
+    """(1, 3, X, Y, Z), 0 where not `movable`, and averaged around each fold until none is left, or None.
+
+    Smoothing the whole field would also do, but takes most of the growth from a large bleed.
+    """
+    field, shape = (displacement[0] * movable).contiguous(), torch.tensor(movable.shape)
+    folded = (jacobians(field[None])[0] < _LEAST_JACOBIAN).nonzero()
+    neighbors = torch.cat([torch.eye(3), -torch.eye(3)]).long()
+    for attempt in range(_ROUNDS):
+        if not len(folded):
+            return field[None]
+        reach = 1 + attempt // _WIDENING
+        points = _around(folded, reach, reach + 1, shape)
+        points = points[movable[*points.T]]
+        beside = torch.minimum((points[:, None] + neighbors).clamp(min=0), shape - 1).unbind(-1)
+        for _ in range(1 + reach):
+            field[:, *points.T] = _DAMPING * torch.lerp(field[:, *points.T], field[:, *beside].mean(-1), 0.8)
+        cells = _around(folded, reach + 1, reach + 1, shape - 1)
+        corners = field[:, *(cells[:, None] + _CORNERS).unbind(-1)].transpose(0, 1)
+        folded = cells[jacobians(corners.unflatten(2, (2, 2, 2))).flatten() < _LEAST_JACOBIAN]
+    return None
+
+
+def _around(indices: Tensor, before: int, after: int, shape: Tensor) -> Tensor:
+    """The (N, 3) indices within `shape` that lie from `before` below to `after` above one of `indices`."""
+    low = (indices.amin(dim=0) - before).clamp(min=0)
+    marked = np.zeros((torch.minimum(indices.amax(dim=0) + after + 1, shape) - low).tolist(), bool)
+    marked[*(indices - low).numpy().T] = True
+    marked = ndimage.maximum_filter(marked, before + after + 1, mode="constant")
+    return torch.from_numpy(np.argwhere(marked)) + low
