@@ -13,6 +13,7 @@ from ShuffleMixerCore.models.card import ModelCard
 
 REACH_MM = 40.0  # nothing moves farther than this from the hematoma, and all may within half of it
 _FIELD_MM = 1.0
+_LEAST_CONTRAST_HU = 20.0
 _SKULL_MM = 15.0  # of bone around the cavity, for the network to see
 _WALL_MM = 2.5  # motion fades over this distance to bone
 
@@ -43,7 +44,17 @@ class Scene:
         return self.orientation.to_ras(resize(values, shape, convert))
 
     def inputs(self) -> np.ndarray:
-        return np.stack([self.for_model(self.head.ct.voxels, hounsfield=True), self.for_model(self.baseline)])
+        """What the CT shows beyond the mask, and the mask.
+
+        The first is 0.5 where the scan is plain brain or plain clot, and moves by 0.5 for the clot's
+        contrast. So dark swirls and partly filled voxels stand out, which the clot's edge would drown.
+        """
+        ct, mask = self.for_model(self.head.ct.voxels, hounsfield=True), self.for_model(self.baseline)
+        low, high = self.card.normalization.low, self.card.normalization.high
+        clot_hu = min(float(np.median(self.head.ct.voxels[self.baseline])), high)
+        contrast_hu = max(clot_hu - self.head.brain_hu, _LEAST_CONTRAST_HU)
+        excess = (low + ct * (high - low) - self.head.brain_hu) / contrast_hu - mask
+        return np.stack([np.clip(0.5 + excess / 2, 0, 1), mask]).astype(np.float32)
 
 
 def find_scene(head: Head, baseline: np.ndarray, card: ModelCard) -> Scene:

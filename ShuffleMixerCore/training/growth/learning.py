@@ -9,12 +9,12 @@ from ShuffleMixerCore.training.intensity import vary_intensity
 from ShuffleMixerCore.training.sampling import Sampler
 
 # The channels of a cached pair. The first two are the network's input.
-CT, BASELINE, MOBILITY, FOLLOW_UP_CT, FOLLOW_UP, COVERED = range(6)
+EXCESS, BASELINE, MOBILITY, CT, FOLLOW_UP_CT, FOLLOW_UP, COVERED = range(7)
 _LESION_WEIGHT, _IMAGE_WEIGHT, _SMOOTHNESS_WEIGHT = 0.5, 2.0, 0.1
 
 
 class PairSampler(Sampler):
-    """Batches of inputs (B, 2, W, W, W) and truths (B, 6, W, W, W) around the baseline hematoma."""
+    """Batches of inputs (B, 2, W, W, W) and truths (B, 7, W, W, W) around the baseline hematoma."""
 
     def _crop(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         case = self.cases[int(rng.integers(len(self.cases)))]
@@ -23,8 +23,8 @@ class PairSampler(Sampler):
         center += rng.uniform(-0.25, 0.25, 3) * self.plan.model.window
         pair, classes, outside = self._read(case, center + self._offsets(rng))
         pair = pair.masked_fill(outside.any(dim=-1), 0)
-        ct = vary_intensity(pair[CT, None], classes, self.plan, rng)
-        inputs = torch.cat([ct, pair[BASELINE, None]])
+        excess = vary_intensity(pair[EXCESS, None], classes, self.plan, rng)
+        inputs = torch.cat([excess, pair[BASELINE, None]])
         if self.plan.augmentation.mirror and rng.random() < 0.5:
             return inputs.flip(1), pair.flip(1)
         return inputs, pair
@@ -36,7 +36,7 @@ class GrowthLoss(nn.Module):
     def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
         velocity = velocity_from(outputs, truth)
         mobility, baseline, follow_up = truth[:, MOBILITY], truth[:, BASELINE], truth[:, FOLLOW_UP]
-        ct, mask = warp(truth[:, :2], integrate(velocity * mobility[:, None])).unbind(1)
+        ct, mask = warp(truth[:, [CT, BASELINE]], integrate(velocity * mobility[:, None])).unbind(1)
         new = _dice_loss((mask - baseline).relu(), (follow_up - baseline).relu())
         seen = mobility * truth[:, COVERED]
         image = ((ct - truth[:, FOLLOW_UP_CT]).abs() * seen).sum() / seen.sum().clamp(min=1)
@@ -46,6 +46,6 @@ class GrowthLoss(nn.Module):
 
 
 def _dice_loss(predicted: Tensor, true: Tensor) -> Tensor:
-    """Per crop. With squares below, it is 0 for equal masks also where voxels are partly filled."""
-    axes = (1, 2, 3)
-    return (1 - (2 * (predicted * true).sum(axes) + 1) / ((predicted**2 + true**2).sum(axes) + 1)).mean()
+    """Per crop. Two fronts that enter a voxel from one side share the smaller of their parts of it."""
+    axes, shared = (1, 2, 3), torch.minimum(predicted, true)
+    return (1 - (2 * shared.sum(axes) + 1) / ((predicted + true).sum(axes) + 1)).mean()

@@ -27,7 +27,7 @@ _HEMATOMA = Label(
     Terminology(Code("49755003", "Morphologically Altered Structure"), Code("35566002", "Hematoma")),
 )
 _AUGMENTATION = Augmentation(
-    rotation_degrees=25, elastic_voxels=0.5, mirror=True, gain=0.1, shift=0.04, shading=0.02, noise=0.03
+    scaling=0.1, elastic_voxels=0.3, mirror=True, gain=0.04, shift=0.02, shading=0.02, noise=0.04
 )
 
 

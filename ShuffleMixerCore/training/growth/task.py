@@ -133,10 +133,10 @@ class GrowthTask:
             raise InputError(pair.registration.complaint(str(files[0]), str(files[2])))
         scene = find_scene(pair.head, pair.baseline, card)
         later, covered = onto_grid(pair.follow_up_ct, scene.head.ct, card.normalization.low)
-        ct, baseline = scene.inputs()
+        excess, baseline = scene.inputs()
         truth = [
-            scene.for_model(later, hounsfield=True),
+            *(scene.for_model(ct, hounsfield=True) for ct in (scene.head.ct.voxels, later)),
             *map(scene.for_model, (pair.follow_up[scene.box], covered)),
         ]
-        channels = np.stack([ct, baseline, scene.for_model(scene.mobility), *truth])
+        channels = np.stack([excess, baseline, scene.for_model(scene.mobility), *truth])
         return channels, (baseline >= baseline.max() / 2).astype(np.uint8)
