@@ -105,7 +105,8 @@ def predict_growth(
 
 def _candidates(velocity: Tensor, scene: Scene) -> Iterator[Tensor]:
     """The question is where it would expand, so "nowhere" is no answer: ever stronger even pushes follow."""
-    yield velocity
+    assert scene.card.growth
+    yield scene.card.growth.pace * velocity
     push = even_push(torch.from_numpy(scene.inputs()[None, 1:]))
     yield from (strength * push for strength in (1, 2, 4))
 

@@ -126,11 +126,17 @@ class Growth:
     """`dilation_mm` is the even growth that fits the training pairs best, which the model must beat.
 
     `baseline_ml` spans the sizes of the hematomas in training.
+    `pace` multiplies the network's velocity in a prediction, for a model that falls short on average.
     """
 
     simulated: bool
     dilation_mm: float
     baseline_ml: tuple[float, float] | None = None
+    pace: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.pace <= 0:
+            raise ValueError("'pace' must be positive")
 
     def caveat(self) -> str:
         """Stands wherever a result of the model appears."""

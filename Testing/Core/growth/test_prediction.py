@@ -1,6 +1,7 @@
 """What holds for every prediction, whatever the network computes."""
 
 import copy
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -50,6 +51,15 @@ def test_a_model_that_only_shrinks_still_shows_growth_and_says_so(growth_model, 
     prediction = predicted(patient.ct, patient.mask, model, Progress(warn=warnings.append))
     assert prediction.scenario().figures.growth_percent >= 3
     assert any("even expansion" in warning for warning in warnings)
+
+
+def test_a_faster_pace_gives_more_growth(growth_model, patient):
+    def growth_ml(pace):
+        card = replace(growth_model.card, growth=replace(growth_model.card.growth, pace=pace))
+        prediction = predicted(patient.ct, patient.mask, replace(growth_model, card=card))
+        return prediction.scenario().figures.growth_ml
+
+    assert growth_ml(1.5) > 1.2 * growth_ml(1)
 
 
 def test_a_bleed_longer_than_the_window_grows_at_both_ends(growth_model):

@@ -12,20 +12,22 @@ NAMES = ["abdomen", "brain-tumor", "hippocampus"]
 
 
 def test_the_built_in_models_write_the_promised_values():
-    values = {name: [label.value for label in read_card(find_model(name)).labels] for name in builtin_names()}
+    assert builtin_names("segmentation") == NAMES
+    values = {name: [label.value for label in read_card(find_model(name)).labels] for name in NAMES}
     assert values == {"abdomen": list(range(1, 14)), "brain-tumor": [1, 2, 4], "hippocampus": [1, 2]}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", builtin_names())
 def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     card = read_card(find_model(name))
     assert (find_model(name) / "weights.safetensors").stat().st_size < 12e6
     assert all(label.terminology for label in card.labels)
-    assert all(vars(card.provenance).values())
+    assert all(text for entry, text in vars(card.provenance).items() if entry != "dice_without")
+    spared = [channel.name for channel in card.channels if card.spares_a_channel]
+    assert list(card.provenance.dice_without) == spared
     assert f"--recipe {name}.json --steps" in card.provenance.command
-    assert (
-        apply_recipe(Plan(card), root / "Resources" / "Recipes" / f"{name}.json").model.labels == card.labels
-    )
+    planned = apply_recipe(Plan(card), root / "Resources" / "Recipes" / f"{name}.json").model
+    assert (planned.labels, planned.provenance) == (card.labels, card.provenance)
 
 
 @pytest.mark.parametrize(
