@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 _REPORT, _PREVIEW, _FIELD = "report.json", "preview.png", "displacement.nii.gz"
 _VOLUMES = ("baseline.nii.gz", "predicted.nii.gz", "predicted-ct.nii.gz")
 _FILES = (*_VOLUMES, _FIELD, _PREVIEW, _REPORT)
-_SHOWN = (Label(1, "baseline", (230, 200, 40)), Label(2, "predicted expansion", (240, 60, 60)))
+_SHOWN = (Label(1, "baseline", (230, 60, 60)), Label(2, "predicted expansion", (255, 215, 60)))
 
 
 def check_result_folder(folder: Path, inputs: Sequence[Path]) -> None:
