@@ -71,11 +71,12 @@ def is_hollow_phantom(volume: Volume) -> bool:
     """A CT test object on any scale: mostly air within its outline, and a material of one even value."""
     voxels = Orientation.of(volume.affine).to_ras(thinned(volume).voxels).astype(np.float32)
     low, high = voxels.min(), voxels.max()
-    solid = voxels > low + 0.1 * (high - low)
+    least = low + 0.1 * (high - low)
+    solid = voxels > least
     if not solid.any():
         return False
     within = np.maximum.accumulate(solid) & np.maximum.accumulate(solid[::-1])[::-1]
-    counts = np.histogram(voxels[solid], 32)[0]
+    counts = np.histogram(voxels[solid], 32, (least, high))[0]
     has_plateau = (counts[2:-2] > 3 * np.maximum(counts[:-4], counts[4:]).clip(0.01 * solid.sum())).any()
     return bool(solid.sum() < 0.5 * within.sum() and has_plateau)
 

@@ -126,7 +126,7 @@ def test_a_newer_pydicom_goes_to_the_worker_and_slicers_own_stays(site, logic, m
     monkeypatch.setattr(Packages, "WORKER_REQUIREMENTS", ("pydicom>=3",))
     (site.packages / "pydicom-2.4.dist-info").mkdir()
     (site.packages / "pydicom-2.4.dist-info" / "METADATA").write_text(metadata("pydicom", "2.4"))
-    site.offer("pydicom", "3", "numpy>=99")
+    site.offer("pydicom", "3.0.1", "numpy>=99")
     site.offer("helper", "1")
     site.offer("helper", "2", "pydicom>=3")
     assert logic.missingPackages() == ["helper>=1", "pydicom>=3"]
@@ -140,7 +140,7 @@ def test_a_newer_pydicom_goes_to_the_worker_and_slicers_own_stays(site, logic, m
     reports = []
     logic.doctor(reports.append)
     waitUntil(lambda: reports)
-    assert "pydicom 3," in dict(reports[0])["Packages"]
+    assert "pydicom 3.0.1," in dict(reports[0])["Packages"]
     assert "PyTorch does not load" in dict(reports[0])["Device"]
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from statistics import fmean
 
 import pytest
@@ -25,7 +26,7 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     assert all(text for entry, text in vars(card.provenance).items() if entry != "dice_without")
     spared = [channel.name for channel in card.channels if card.spares_a_channel]
     assert list(card.provenance.dice_without) == spared
-    assert f"--recipe {name}.json --steps" in card.provenance.command
+    assert re.search(rf"--recipe {name}\.json (--from {name}-first-stage )?--steps", card.provenance.command)
     planned = apply_recipe(Plan(card), root / "Resources" / "Recipes" / f"{name}.json").model
     assert (planned.labels, planned.provenance) == (card.labels, card.provenance)
 
@@ -33,9 +34,9 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
 @pytest.mark.parametrize(
     ("name", "targets", "least"),
     [
-        ("abdomen", ["liver"], 0.88),
+        ("abdomen", ["liver"], 0.93),
         ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.72),
-        ("hippocampus", ["anterior hippocampus", "posterior hippocampus"], 0.875),
+        ("hippocampus", ["anterior hippocampus", "posterior hippocampus"], 0.89),
     ],
 )
 def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, name, targets, least):

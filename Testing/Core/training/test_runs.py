@@ -9,12 +9,14 @@ import torch
 from Support.phantoms import decathlon, save_json
 
 from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.networks.build import build_network
 from ShuffleMixerCore.training import loop
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.recipe import apply_recipe
 from ShuffleMixerCore.training.run_folder import claimed, read_run
+from ShuffleMixerCore.training.settings import Plan
 from ShuffleMixerCore.training.trainer import Trainer
 
 
@@ -139,13 +141,15 @@ def test_a_mistake_in_a_recipe_is_named_before_anything_is_written(train, tmp_pa
 def test_every_committed_recipe_describes_a_network(ball_model, root):
     paths = sorted((root / "Resources" / "Recipes").glob("*.json"))
     for path in paths:
-        card = apply_recipe(read_run(ball_model).plan, path).model
+        fitting = [name for name in builtin_names() if path.stem.startswith(name)]
+        plan = Plan(read_card(find_model(fitting[0]))) if fitting else read_run(ball_model).plan
+        card = apply_recipe(plan, path).model
         with torch.device("meta"):
             network = build_network(card.network.architecture, card.network.sizes, 1, 2, card.window)
         assert sum(parameter.numel() for parameter in network.parameters()) > (
             50e6 if "paper" in path.name else 1e6
         )
-    assert len(paths) == 8
+    assert len(paths) == 12
 
 
 @pytest.mark.parametrize("network", ["shuffle-mixer", "unetr", "dynunet"])

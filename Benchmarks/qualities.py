@@ -1,0 +1,39 @@
+"""Mean Dice of each built-in model on its validation cases at each quality, and the processor time."""
+
+import time
+from statistics import fmean
+
+import numpy as np
+from measuring import DATA
+
+from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.models.weights import load_model
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.segmentation.pipeline import segment
+from ShuffleMixerCore.segmentation.tiling import OVERLAPS
+from ShuffleMixerCore.training.binding import bind
+from ShuffleMixerCore.training.datasets.discovery import find_dataset
+
+
+def compare(name: str) -> None:
+    model, dataset, device = load_model(find_model(name)), find_dataset(DATA / name), choose_device("cpu")
+    cases = [bind(dataset, model.card).load(case) for case in dataset.cases if case.split == "validation"]
+    dice, seconds = {quality: list[float]() for quality in OVERLAPS}, dict.fromkeys(OVERLAPS, 0.0)
+    segment(cases[0][0], model, device, quality="fast")  # warms up
+    for volumes, truth in cases:
+        for quality in OVERLAPS:
+            started = time.process_time()
+            drawn = segment(volumes, model, device, quality=quality).labels.voxels
+            seconds[quality] += time.process_time() - started
+            for target in model.card.targets():
+                a, b = np.isin(drawn, target.values), np.isin(truth, target.values)
+                if (a | b).any():
+                    dice[quality].append(2 * (a & b).sum() / (a.sum() + b.sum()))
+    for quality in OVERLAPS:
+        ratio = seconds[quality] / seconds["standard"]
+        print(f"{name:14}{quality:10}Dice {fmean(dice[quality]):.4f}{ratio:6.2f} x the time", flush=True)
+
+
+if __name__ == "__main__":
+    for each in builtin_names("segmentation"):
+        compare(each)
