@@ -34,7 +34,7 @@ def _views(card: ModelCard, quality: Quality) -> list[_View]:
         return [_View(OVERLAPS[quality])]
     if card.mirror:
         return [_View(zoom=zoom, mirror=mirror) for zoom in (1, _ZOOM) for mirror in (False, True)]
-    return [_View(OVERLAPS["best"]), _View(zoom=_ZOOM)]
+    return [_View(), _View(OVERLAPS["fast"]), _View(zoom=1 / _ZOOM)]
 
 
 def score(

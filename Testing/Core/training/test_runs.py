@@ -142,7 +142,11 @@ def test_every_committed_recipe_describes_a_network(ball_model, root):
     paths = sorted((root / "Resources" / "Recipes").glob("*.json"))
     for path in paths:
         fitting = [name for name in builtin_names() if path.stem.startswith(name)]
-        plan = Plan(read_card(find_model(fitting[0]))) if fitting else read_run(ball_model).plan
+        plan = (
+            Plan(replace(read_card(find_model(fitting[0])), spares_a_channel=False))
+            if fitting
+            else read_run(ball_model).plan
+        )
         card = apply_recipe(plan, path).model
         with torch.device("meta"):
             network = build_network(card.network.architecture, card.network.sizes, 1, 2, card.window)
