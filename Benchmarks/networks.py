@@ -75,7 +75,9 @@ def large_window(device: Device) -> None:
 def precisions(device: Device) -> None:
     card, kinds = cards("small", 48)["shuffle-mixer"], (torch.bfloat16, torch.float32)
     rounds = 15 if device.precision == torch.bfloat16 else 1  # emulated, it takes very long
-    seconds = timed({str(kind): inference(card, replace(device, precision=kind), 2) for kind in kinds}, rounds)
+    seconds = timed(
+        {str(kind): inference(card, replace(device, precision=kind), 2) for kind in kinds}, rounds
+    )
     print("A 48-cubed window:", ", ".join(f"{kind} {500 * own:.0f} ms" for kind, own in seconds.items()))
 
 

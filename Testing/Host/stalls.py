@@ -31,6 +31,7 @@ def measureRun(panel):
 
 
 def main(scan):
+    application.start()  # stands for Slicer's own start
     started = time.perf_counter()
     panel = Panel(application.openPanel(application.loadModule()))
     print(
