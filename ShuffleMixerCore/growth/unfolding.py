@@ -43,11 +43,12 @@ def unfolded(displacement: Tensor, movable: Tensor) -> Tensor | None:
         reach = 1 + attempt // _WIDENING
         points = _around(folded, reach, reach + 1, shape)
         points = points[movable[*points.T]]
-        beside = torch.minimum((points[:, None] + neighbors).clamp(min=0), shape - 1).unbind(-1)
+        i, j, k = torch.minimum((points[:, None] + neighbors).clamp(min=0), shape - 1).unbind(-1)
         for _ in range(1 + reach):
-            field[:, *points.T] = _DAMPING * torch.lerp(field[:, *points.T], field[:, *beside].mean(-1), 0.8)
+            field[:, *points.T] = _DAMPING * torch.lerp(field[:, *points.T], field[:, i, j, k].mean(-1), 0.8)
         cells = _around(folded, reach + 1, reach + 1, shape - 1)
-        corners = field[:, *(cells[:, None] + _CORNERS).unbind(-1)].transpose(0, 1)
+        i, j, k = (cells[:, None] + _CORNERS).unbind(-1)
+        corners = field[:, i, j, k].transpose(0, 1)
         folded = cells[jacobians(corners.unflatten(2, (2, 2, 2))).flatten() < _LEAST_JACOBIAN]
     return None
 
