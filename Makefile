@@ -22,6 +22,7 @@ lint: .venv/.test-tools
 
 benchmark: .venv/.test-tools
 	.ci/system-packages
+	$(BIN)/python -m compileall -q ShuffleMixerCore ShuffleMixerSeg # as pip has done for MONAI
 	$(BIN)/python Benchmarks/large_ct.py
 	$(BIN)/python Benchmarks/networks.py
 	$(BIN)/python Benchmarks/attention.py

@@ -6,30 +6,23 @@ validation cases stay unseen. Results gather in OUTPUT, and a second call goes o
 
 import argparse
 import tempfile
-import time
 from dataclasses import replace
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy as np
 import torch
 from measuring import DATA
+from short_runs import DEVICE, WINDOW, case_dice, trained
 
 from ShuffleMixerCore.models.card import Network
-from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.networks.build import preset_sizes
-from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.runtime.records import read_json, write_json
-from ShuffleMixerCore.segmentation.windows import predict
-from ShuffleMixerCore.training.cached_case import CachedCase
-from ShuffleMixerCore.training.initial import initial_network
-from ShuffleMixerCore.training.sampling import Sampler
 from ShuffleMixerCore.training.settings import Plan
 from ShuffleMixerCore.training.splitting import split_names
 from ShuffleMixerCore.training.tasks import find_task
-from ShuffleMixerCore.training.trainer import Trainer
 
 SECONDS = {"hippocampus": 30.0, "brain-tumor": 60.0}
 VARIANTS = {
@@ -41,33 +34,7 @@ VARIANTS = {
     "UNETR": ("unetr", {}),
     "DynUNet": ("dynunet", {}),
 }
-SEEDS, WINDOW, BATCH = (0, 1, 2), 32, 2
-DEVICE = choose_device("cpu")
-
-
-def trained(plan: Plan, cases: list[CachedCase], seconds: float) -> tuple[Model, int]:
-    trainer = Trainer(initial_network(plan.model, plan.optimization.seed), plan, DEVICE)
-    sampler, started, fraction = Sampler(cases, plan, DEVICE.place), time.process_time(), 0.0
-    for step in count(1):
-        trainer.step(*sampler.batch(step), fraction)
-        before, fraction = fraction, (time.process_time() - started) / seconds
-        if fraction >= 1:
-            break
-        if trainer.freezes_norms(fraction) and not trainer.freezes_norms(before):
-            trainer.settle_norms(sampler.batch(earlier)[0] for earlier in range(step // 5))
-    return Model(plan.model, trainer.network), step
-
-
-def mean_dice(model: Model, cases: list[CachedCase]) -> float:
-    values, dice = np.array([0, *(label.value for label in model.card.labels)]), []
-    for case in cases:
-        scores = predict(model, torch.from_numpy(case.image.astype(np.float32)), DEVICE, 0.25, SILENT)
-        drawn, true = values[scores.max(dim=0).indices], values[case.classes]
-        for target in model.card.targets():
-            a, b = np.isin(drawn, target.values), np.isin(true, target.values)
-            if b.any():
-                dice.append(2 * (a & b).sum() / (a.sum() + b.sum()))
-    return fmean(dice)
+SEEDS, BATCH = (0, 1, 2), 2
 
 
 def run_all(data: str, seconds: float, folder: Path, cache: Path) -> None:
@@ -86,7 +53,7 @@ def run_all(data: str, seconds: float, folder: Path, cache: Path) -> None:
         )
         model, steps = trained(plan, cases[: len(learning)], seconds)
         size = sum(weight.numel() for weight in model.network.parameters())
-        dice = mean_dice(model, cases[len(learning) :])
+        dice = float(np.nanmean([case_dice(model, case) for case in cases[len(learning) :]]))
         write_json(path, {"dice": dice, "crops_per_second": steps * BATCH / seconds, "parameters": size})
     print(f"{data}: {seconds:g} s a run, {len(learning)} cases to learn from and {len(scoring)} to score")
 

@@ -13,6 +13,7 @@ from measuring import DATA, SHUFFLEMIXER, Measure, in_turn
 from monai_pipeline import dynunet
 
 from ShuffleMixerCore.commands.demo import example_scan
+from ShuffleMixerCore.imaging.overlap import dice
 from ShuffleMixerCore.imaging.reading import read_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.imaging.writing import write_volume
@@ -50,11 +51,8 @@ def print_table(results: dict[str, Measure], unit: str) -> None:
 
 def print_agreement(title: str, first: Path, second: Path) -> None:
     a, b = (read_volume(path).voxels for path in (first, second))
-    dice = {
-        name: 2 * ((a == value) & (b == value)).sum() / max((a == value).sum() + (b == value).sum(), 1)
-        for name, value in LARGE_ORGANS.items()
-    }
-    print(f"Dice with {title}:", ", ".join(f"{name} {value:.4f}" for name, value in dice.items()), flush=True)
+    scores = (f"{name} {dice(a == value, b == value) or 0:.4f}" for name, value in LARGE_ORGANS.items())
+    print(f"Dice with {title}:", ", ".join(scores), flush=True)
 
 
 def compare(folder: Path, scan: Path) -> None:

@@ -1,10 +1,10 @@
 """Mean Dice of each built-in model on its validation cases at each quality, and the processor time."""
 
 import time
-from statistics import fmean
 
 import numpy as np
 from measuring import DATA
+from scoring import dice_per_target
 
 from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.models.weights import load_model
@@ -25,13 +25,10 @@ def compare(name: str) -> None:
             started = time.process_time()
             drawn = segment(volumes, model, device, quality=quality).labels.voxels
             seconds[quality] += time.process_time() - started
-            for target in model.card.targets():
-                a, b = np.isin(drawn, target.values), np.isin(truth, target.values)
-                if (a | b).any():
-                    dice[quality].append(2 * (a & b).sum() / (a.sum() + b.sum()))
+            dice[quality] += dice_per_target(model.card, drawn, truth)
     for quality in OVERLAPS:
         ratio = seconds[quality] / seconds["standard"]
-        print(f"{name:14}{quality:10}Dice {fmean(dice[quality]):.4f}{ratio:6.2f} x the time", flush=True)
+        print(f"{name:14}{quality:10}Dice {np.nanmean(dice[quality]):.4f}{ratio:6.2f} x the time", flush=True)
 
 
 if __name__ == "__main__":

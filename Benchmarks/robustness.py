@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from measuring import DATA
 from scipy import ndimage
+from scoring import dice_per_target
 
 from ShuffleMixerCore.commands.demo import example_scan
 from ShuffleMixerCore.imaging.orientation import Orientation
@@ -90,10 +91,7 @@ def dice(model: Model, scan: Scan) -> list[float]:
     }
     drawn = segment(volumes, model, choose_device()).labels.voxels
     drawn[(truth == UNKNOWN) & np.isin(drawn, TUBES)] = 0
-    masks = [
-        (np.isin(drawn, target.values), np.isin(truth, target.values)) for target in model.card.targets()
-    ]
-    return [2 * (a & b).sum() / (a.sum() + b.sum()) if (a | b).any() else np.nan for a, b in masks]
+    return dice_per_target(model.card, drawn, truth)
 
 
 def main() -> None:

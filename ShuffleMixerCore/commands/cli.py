@@ -16,6 +16,7 @@ from ShuffleMixerCore import __version__
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
 from ShuffleMixerCore.models.library import GROWTH_MODEL, find_model
 from ShuffleMixerCore.runtime.errors import InputError, RunError
+from ShuffleMixerCore.runtime.memory import lasting_imports
 
 _MODEL_HELP = "a model's name (see the command models) or a model folder"
 
@@ -166,7 +167,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = _parser().parse_args(arguments, argparse.Namespace(started=time.monotonic()))
         module = options.command.replace("-", "_")
-        importlib.import_module(f"ShuffleMixerCore.commands.{module}").run(options)
+        with lasting_imports():
+            command = importlib.import_module(f"ShuffleMixerCore.commands.{module}")
+        command.run(options)
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

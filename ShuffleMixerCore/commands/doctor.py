@@ -11,7 +11,7 @@ from ShuffleMixerCore.models.library import builtin_names
 from ShuffleMixerCore.runtime.errors import InputError
 
 _PACKAGES = (
-    *("torch", "numpy", "scipy", "SimpleITK", "nibabel", "safetensors"),
+    *("torch", "numpy", "scipy", "SimpleITK", "nibabel", "isal", "safetensors"),
     *("monai", "einops", "filelock", "matplotlib", "slicerio", "tqdm"),
 )
 _DICOM_PACKAGES = ("pydicom", "highdicom")

@@ -9,7 +9,7 @@ import numpy as np
 from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.reading import read_volume, volume_files, volume_stem
-from ShuffleMixerCore.imaging.resampling import resize, resize_labels
+from ShuffleMixerCore.imaging.resampling import axis_weights, resample_labels, resize
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.imaging.writing import write_volume
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
@@ -97,7 +97,9 @@ def _read(path: Path, labels: bool = False) -> np.ndarray:
     if not labels:
         return _in_ras(volume, resize(volume.voxels, _shape(volume)))
     values = [int(value) for value in np.unique(volume.voxels)[1:]]
-    classes = resize_labels(volume.voxels, _shape(volume), values)
+    classes = resample_labels(
+        volume.voxels, list(map(axis_weights, volume.voxels.shape, _shape(volume))), values
+    )
     return _in_ras(volume, np.array([0, *values], np.uint8)[classes])
 
 

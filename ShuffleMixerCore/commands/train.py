@@ -60,7 +60,7 @@ def _print_plan(run: Run, team: Team) -> None:
         "Spacing": " x ".join(f"{length:g}" for length in card.spacing_mm) + " mm",
         "Intensities": f"clipped to {window[0]:g}..{window[1]:g}"
         if window
-        else "z-score of the non-zero voxels",
+        else f"scaled by the {card.normalization.method} of the non-zero voxels",
         "Network": f"{card.network.architecture}, window {card.window}, batch {settings.batch}",
         "Optimizer": f"{settings.optimizer} at {settings.learning_rate:g}, {run.budget}",
     }

@@ -12,6 +12,7 @@ import traceback
 from typing import Any, TextIO
 
 from ShuffleMixerCore.runtime.errors import CancelledError, InputError, RunError
+from ShuffleMixerCore.runtime.memory import lasting_imports
 from ShuffleMixerCore.runtime.progress import Progress, TimeLeft
 
 CANCEL_SECONDS = 1.5
@@ -91,7 +92,8 @@ class Worker:
                 return {"type": "result", "report": report()}
             if self._jobs is None:
                 on_update(0, "Starting PyTorch")
-                from ShuffleMixerCore.commands.jobs import Jobs
+                with lasting_imports():
+                    from ShuffleMixerCore.commands.jobs import Jobs
 
                 self._jobs = Jobs()
             return {"type": "result", **self._jobs.run(request, progress)}

@@ -107,7 +107,7 @@ def _candidates(velocity: Tensor, scene: Scene) -> Iterator[Tensor]:
     """The question is where it would expand, so "nowhere" is no answer: ever stronger even pushes follow."""
     assert scene.card.growth
     yield scene.card.growth.pace * velocity
-    push = even_push(torch.from_numpy(scene.inputs()[None, 1:]))
+    push = even_push(torch.from_numpy(np.ascontiguousarray(scene.for_model(scene.baseline))[None, None]))
     yield from (strength * push for strength in (1, 2, 4))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
+from ShuffleMixerCore.growth.colors import BLOOD_COLOR, EXPANSION_COLOR
 from ShuffleMixerCore.growth.figures import Figures
 from ShuffleMixerCore.growth.head import BRAIN_WINDOW
 from ShuffleMixerCore.growth.prediction import SCENARIOS, Prediction, Scenario
@@ -23,7 +24,7 @@ FORMAT_VERSION = 1
 _REPORT, _PREVIEW, _FIELD = "report.json", "preview.png", "displacement.nii.gz"
 _VOLUMES = ("baseline.nii.gz", "predicted.nii.gz", "predicted-ct.nii.gz")
 _FILES = (*_VOLUMES, _FIELD, _PREVIEW, _REPORT)
-_SHOWN = (Label(1, "baseline", (230, 60, 60)), Label(2, "predicted expansion", (255, 215, 60)))
+_SHOWN = (Label(1, "baseline", BLOOD_COLOR), Label(2, "predicted expansion", EXPANSION_COLOR))
 
 
 def check_result_folder(folder: Path, inputs: Sequence[Path]) -> None:

@@ -1,7 +1,7 @@
 """The part of a head that a hematoma can move, as the network sees it. Training and inference share it."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -43,13 +43,17 @@ class Scene:
         convert = partial(windowed, window=window) if hounsfield else np.asarray
         return self.orientation.to_ras(resize(values, shape, convert))
 
+    @cached_property
+    def model_ct(self) -> np.ndarray:
+        return self.for_model(self.head.ct.voxels, hounsfield=True)
+
     def inputs(self) -> np.ndarray:
         """What the CT shows beyond the mask, and the mask.
 
         The first is 0.5 where the scan is plain brain or plain clot, and moves by 0.5 for the clot's
         contrast. So dark swirls and partly filled voxels stand out, which the clot's edge would drown.
         """
-        ct, mask = self.for_model(self.head.ct.voxels, hounsfield=True), self.for_model(self.baseline)
+        ct, mask = self.model_ct, self.for_model(self.baseline)
         low, high = self.card.normalization.low, self.card.normalization.high
         clot_hu = min(float(np.median(self.head.ct.voxels[self.baseline])), high)
         contrast_hu = max(clot_hu - self.head.brain_hu, _LEAST_CONTRAST_HU)

@@ -1,12 +1,15 @@
-"""Reading NIfTI with nibabel: ITK fills a cut-off file with zeros, and refuses a slightly skewed one."""
+"""Reading NIfTI with nibabel: ITK fills a cut-off file with zeros, and refuses a slightly skewed one.
 
-import gzip
+ISA-L unpacks the voxels, at a multiple of zlib's speed.
+"""
+
 import io
 import math
 from pathlib import Path
 
 import nibabel
 import numpy as np
+from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
 
 from ShuffleMixerCore.imaging.limits import check_data_length, check_size
@@ -28,7 +31,7 @@ def read_nifti(path: Path, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     proxy, affine = image.dataobj, _affine(image, path)
     assert isinstance(proxy, ArrayProxy)
     check_size(image.shape, np.linalg.norm(affine[:3, :3], axis=0), str(path))
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         if not image.header["sform_code"]:  # nibabel quietly makes 1 mm of a voxel size of 0
             stored = type(image.header).from_fileobj(file, check=False)
             check_size(image.shape, np.abs(stored["pixdim"][1:4]) * _scale(image), str(path))

@@ -24,6 +24,12 @@ class Overlap:
     jaccard: float | None = None
 
 
+def dice(first: np.ndarray, second: np.ndarray) -> float | None:
+    """Of two boolean masks. None when both are empty."""
+    total = int(np.count_nonzero(first) + np.count_nonzero(second))
+    return 2 * int(np.count_nonzero(first & second)) / total if total else None
+
+
 def compare_masks(predicted: np.ndarray, true: np.ndarray, affine: np.ndarray) -> Overlap:
     """Boolean masks on one grid. `EMPTY_MASKS` says how empty ones count."""
     diagonal = float(np.linalg.norm(affine[:3, :3] @ true.shape))
@@ -33,7 +39,7 @@ def compare_masks(predicted: np.ndarray, true: np.ndarray, affine: np.ndarray) -
     if not found and not present:
         return Overlap()
     return Overlap(
-        dice=2 * hits / (found + present),
+        dice=dice(predicted, true),
         hd95_mm=_hd95(predicted, true, affine) if found and present else diagonal,
         precision=hits / found if found else None,
         recall=hits / present if present else None,

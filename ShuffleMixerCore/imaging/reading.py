@@ -4,6 +4,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from isal.igzip_lib import IsalError
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
@@ -17,7 +18,16 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 VOLUME_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, ImageFileError, HeaderDataError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    IsalError,
+    ImageFileError,
+    HeaderDataError,
+)
 
 
 def volume_stem(path: Path) -> str | None:
@@ -83,7 +93,7 @@ def _read(path: Path, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     try:
         is_nifti = path.name.lower().endswith((".nii", ".gz"))
         voxels, affine = read_nifti(path, progress) if is_nifti else read_itk(path)
-    except _DAMAGE as error:
+    except _DAMAGE as error:  # type: ignore[misc]  # isal's stubs declare its error class as an instance
         raise InputError(
             f"{path} is cut off, damaged or not the kind of image that its name says. "
             "Copy or export it again."

@@ -58,7 +58,17 @@ def resize(
     progress: Progress = SILENT,
 ) -> np.ndarray:
     """`convert(voxels)` as float32 of `shape`, without ever converting the whole array at once."""
-    along_i, along_j, along_k = map(axis_weights, voxels.shape, shape)
+    return resample(voxels, list(map(axis_weights, voxels.shape, shape)), convert, progress)
+
+
+def resample(
+    voxels: np.ndarray,
+    weights: Sequence[np.ndarray],
+    convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    progress: Progress = SILENT,
+) -> np.ndarray:
+    """As `resize`, by one matrix per axis."""
+    (along_i, along_j, along_k), shape = weights, [len(each) for each in weights]
     resized = np.empty(shape, np.float32, order="F")
     for slab in slabs(voxels.shape, shape, progress):
         source = support(along_k[slab].any(axis=0))
@@ -67,12 +77,12 @@ def resize(
     return resized
 
 
-def resize_labels(labels: np.ndarray, shape: Sequence[int], values: Sequence[int]) -> np.ndarray:
-    """n where the nth of `values` fills most of a voxel of `shape`, and 0 where the background does."""
-    best = resize(labels, shape, partial(np.equal, 0))
-    classes = np.zeros(shape, np.min_scalar_type(len(values)))
+def resample_labels(labels: np.ndarray, weights: Sequence[np.ndarray], values: Sequence[int]) -> np.ndarray:
+    """n where the nth of `values` fills most of a new voxel, and 0 where the background does."""
+    best = resample(labels, weights, partial(np.equal, 0))
+    classes = np.zeros(best.shape, np.min_scalar_type(len(values)))
     for index, value in enumerate(values, 1):
-        share = resize(labels, shape, partial(np.equal, value))
+        share = resample(labels, weights, partial(np.equal, value))
         classes[share > best] = index
         np.maximum(best, share, out=best)
     return classes

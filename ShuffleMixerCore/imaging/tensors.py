@@ -34,17 +34,17 @@ def resized(values: Tensor, shape: Sequence[int]) -> Tensor:
     return weighted(values, [uploaded(w, values.device) for w in map(axis_weights, values.shape, shape)])
 
 
-def resized_onto(
+def resampled_onto(
     place: torch.device,
     voxels: np.ndarray,
-    shape: Sequence[int],
+    weights: Sequence[np.ndarray],
     convert: Callable[[Tensor], Tensor],
     progress: Progress = SILENT,
 ) -> Tensor:
     """`convert` gets float32 slabs of its own. Only one is on the device at a time. All is [i, j, k]."""
-    along_i, along_j, along_k = map(axis_weights, voxels.shape, shape)
-    across = [uploaded(weights, place) for weights in (along_j, along_i)]
-    planes = torch.empty(tuple(shape)[::-1], device=place)
+    (along_i, along_j, along_k), shape = weights, [len(each) for each in weights]
+    across = [uploaded(each, place) for each in (along_j, along_i)]
+    planes = torch.empty(shape[::-1], device=place)
     for slab in slabs(voxels.shape, shape, progress):
         source = support(along_k[slab].any(axis=0))
         block = convert(uploaded(voxels[:, :, source].T, place).to(torch.float32, copy=True))

@@ -97,18 +97,23 @@ class Region:
 class Normalization:
     """`window` maps `low`..`high` to 0..1 and clips. `z-score` standardizes the non-zero voxels.
 
-    Either way the air around the patient becomes 0, which is also what windows are padded with.
+    `quartiles` does so by their median and interquartile range, which a large lesion or a bright rim
+    hardly moves. Each way the air around the patient becomes 0, which windows are also padded with.
     `min-max`, for published models, standardizes too and then stretches the scan's extremes to -1..1.
     So a clipped scan misleads it, and `low`..`high` is the range that a scan should span.
     """
 
-    method: Literal["window", "z-score", "min-max"]
+    method: Literal["window", "z-score", "quartiles", "min-max"]
     low: float = 0.0
     high: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.method != "z-score" and self.low >= self.high:
+        if not self.is_relative() and self.low >= self.high:
             raise ValueError("the normalization's 'low' must be below its 'high'")
+
+    def is_relative(self) -> bool:
+        """Whether a scan's own values set the scale, so that its unit does not matter."""
+        return self.method in ("z-score", "quartiles")
 
     def gray_range(self) -> tuple[float, float] | None:
         """The values that the network tells apart, if they are fixed."""

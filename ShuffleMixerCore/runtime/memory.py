@@ -1,7 +1,11 @@
-"""Making the C library reuse the memory of a network's activations."""
+"""Keeping the C library and Python from spending time on memory that is still needed."""
 
 import ctypes
+import gc
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 _LARGEST_REUSED, _MOST_KEPT = 32 << 20, 256 << 20
@@ -13,3 +17,17 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
         libc.mallopt(_TRIM_THRESHOLD, _MOST_KEPT)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """torch brings many objects that never become garbage. This spares every search among them."""
+    if "torch" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

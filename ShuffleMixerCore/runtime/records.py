@@ -6,6 +6,7 @@ Written on the standard library because Slicer reads model cards before any pack
 import dataclasses
 import json
 import math
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -14,6 +15,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
 
 T = TypeVar("T")
+_hints = cache(get_type_hints)
 _WORDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 
 
@@ -66,7 +68,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
 
 def _decode_record(kind: Any, data: Any, where: str) -> Any:
     _expect(isinstance(data, dict), where, "an object")
-    hints, prefix = get_type_hints(kind), f"{where}." if where else ""
+    hints, prefix = _hints(kind), f"{where}." if where else ""
     for name in data:
         if name not in hints:
             raise ValueError(f"'{prefix}{name}' is not a known entry (known: {', '.join(hints)})")

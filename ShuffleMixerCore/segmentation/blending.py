@@ -1,5 +1,6 @@
 """Adding up the weighted scores of windows, in batches."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,11 +11,13 @@ from torch import Tensor, nn
 
 from ShuffleMixerCore.imaging.tensors import uploaded
 from ShuffleMixerCore.runtime.device import Device
+from ShuffleMixerCore.runtime.lanes import in_order
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.tiling import Tile
 
+CPU_BATCH_VOXELS = 250_000  # larger batches fall out of the processor's cache
 _SUSPECT = 0.1  # a voxel with this much foreground among the first windows deserves a second look
-_LEAST_SAY = 0.1  # a window with less weight at every such voxel would change nothing
+_LEAST_SAY = 0.4  # a window with less weight at every such voxel changes little
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,22 @@ class Blender:
         gaps = [max(edge - size, 0) for edge, size in zip(self.window, self.content.shape, strict=True)]
         margins = [margin for gap in reversed(gaps) for margin in (gap // 2, (gap + 1) // 2)]
         inside = [slice(gap // 2, edge - (gap + 1) // 2) for edge, gap in zip(self.window, gaps, strict=True)]
-        for first in range(0, len(filled), self.batch):
-            progress.update(first / len(filled))
-            group = filled[first : first + self.batch]
+
+        @torch.no_grad()
+        def logits_of(group: Sequence[Tile]) -> Tensor:
             windows = F.pad(
                 torch.stack([self.image[:, *box_of(tile)] for tile in group]), margins, self.padding
             )
             with self.device.autocast():
-                logits = self.network(windows.to(self.device.place))[:, :, *inside]
-            for tile, own in zip(group, logits, strict=True):
-                self._accumulate(tile, own.contiguous().float())
+                return self.network(windows.to(self.device.place))[:, :, *inside]
+
+        groups = [filled[first : first + self.batch] for first in range(0, len(filled), self.batch)]
+        side_by_side = not self.device.is_gpu and math.prod(self.window) <= CPU_BATCH_VOXELS
+        with in_order(logits_of, groups, side_by_side) as results:
+            for index, group in enumerate(groups):
+                progress.update(index / len(groups))
+                for tile, own in zip(group, next(results), strict=True):
+                    self._accumulate(tile, own.contiguous().float())
 
     def with_foreground(self, tiles: Sequence[Tile]) -> list[Tile]:
         """Those that would have a say at a voxel where the windows so far saw some foreground."""

@@ -26,7 +26,7 @@ def looks_like_hounsfield(volume: Volume) -> bool:
 
 
 def needs_hounsfield(card: ModelCard) -> bool:
-    return card.modality == "CT" and card.normalization.method != "z-score" and card.normalization.low < -15
+    return card.modality == "CT" and not card.normalization.is_relative() and card.normalization.low < -15
 
 
 def shows_air(volume: Volume) -> bool:

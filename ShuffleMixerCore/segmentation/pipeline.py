@@ -113,7 +113,7 @@ def _segment(
     if scores is None:
         return result
     rated = Volume(
-        rate_labels(scores, values, labels.voxels, progress.part(0.95, 1, "Rating them"), back), labels.affine
+        rate_labels(scores, values, labels.voxels, back, progress.part(0.95, 1, "Rating them")), labels.affine
     )
     if selection:
         selection.crop(rated.voxels)
@@ -136,7 +136,7 @@ def _draw(
     selection: Selection | None,
     uncertainty: bool,
     device: Device,
-) -> tuple[Volume, np.ndarray | None, Sequence[np.ndarray] | None, Body]:
+) -> tuple[Volume, np.ndarray | None, Sequence[np.ndarray], Body]:
     """All that runs on the device. For `uncertainty` it also returns the scores, (class, i, j, k)."""
     card, focus = model.card, selection.focus if selection else None
     if focus is not None and card.protocol and card.protocol.axes == "LPS":
@@ -148,16 +148,14 @@ def _draw(
     drawing.update(0)
     background = scores[:1].clone()
     remove_strays(scores, card)
-    scores, reference = turn_from_ras(scores, prepared.orientation), prepared.reference
-    voxels = restore_labels(
-        scores, [label.value for label in card.labels], reference.voxels.shape, drawing, prepared.back
-    )
+    scores, reference = turn_from_ras(scores, prepared.grid.orientation), prepared.reference
+    voxels = restore_labels(scores, [label.value for label in card.labels], prepared.grid.back, drawing)
     if uncertainty:  # where a stray was removed, the network was not sure of background
-        scores[:1] = turn_from_ras(background, prepared.orientation)
+        scores[:1] = turn_from_ras(background, prepared.grid.orientation)
     return (
         Volume(voxels, reference.affine),
         scores.cpu().numpy() if uncertainty else None,
-        prepared.back,
+        prepared.grid.back,
         body,
     )
 

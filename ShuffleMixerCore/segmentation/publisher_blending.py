@@ -10,18 +10,17 @@ from torch import Tensor
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.protocol import Protocol
 from ShuffleMixerCore.segmentation.blending import Blender, box_of
-from ShuffleMixerCore.segmentation.tiling import Span, Tile, bell
+from ShuffleMixerCore.segmentation.tiling import Span, Tile, bell, strided_starts
 
 _LEAST_WEIGHT = 1e-3
 
 
 def strided_spans(size: int, window: int, overlap: float, protocol: Protocol) -> list[Span]:
-    """A fixed stride, with the last window moved back inside. The weights do not sum to 1."""
+    """Here the weights do not sum to 1."""
     weights = (bell(window) if protocol.blending == "gaussian" else np.ones(window)).astype(np.float32)
     if size <= window:
         return [Span(slice(0, size), weights[(window - size) // 2 :][:size])]
-    starts = [*range(0, size - window, max(int(window * (1 - overlap)), 1)), size - window]
-    return [Span(slice(start, start + window), weights) for start in starts]
+    return [Span(slice(start, start + window), weights) for start in strided_starts(size, window, overlap)]
 
 
 @dataclass(frozen=True)

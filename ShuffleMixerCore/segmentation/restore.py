@@ -6,29 +6,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ShuffleMixerCore.imaging.resampling import axis_weights, slabs, support
+from ShuffleMixerCore.imaging.resampling import slabs, support
 from ShuffleMixerCore.imaging.tensors import uploaded, weighted
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 
 def restore_labels(
-    scores: Tensor,
-    values: Sequence[int],
-    shape: Sequence[int],
-    progress: Progress = SILENT,
-    back: Sequence[np.ndarray] | None = None,
+    scores: Tensor, values: Sequence[int], back: Sequence[np.ndarray], progress: Progress = SILENT
 ) -> np.ndarray:
-    """The label whose interpolated score is highest at each voxel of `shape`, worked out on their device.
+    """The label whose interpolated score is highest at each voxel of the scan, worked out on their device.
 
     `scores` is (class, i, j, k) with the background first; `values` are the other classes' label values.
     One label's lead over the background exists at a time, for one slab, and only in the box where it can
     win: it must lead in one of the voxels that it is interpolated from.
-    `back` replaces the usual interpolation by a matrix each for i, j and k.
+    `back` holds the matrices of that interpolation, for i, j and k.
     """
     place, planes = scores.device, scores.permute(0, 3, 2, 1)
+    shape, weights = [len(each) for each in back], back[::-1]
     labels = np.zeros(shape, np.min_scalar_type(max(values)), order="F")
     kind = torch.uint8 if labels.dtype == np.uint8 else torch.int32
-    weights = list(back or map(axis_weights, scores.shape[1:], shape))[::-1]
     shadows = [_shadows(score > planes[0]) for score in planes[1:]]
     for slab in slabs(scores.shape[1:], shape, progress):
         rows = [weights[0][slab], *weights[1:]]

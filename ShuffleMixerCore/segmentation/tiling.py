@@ -26,14 +26,29 @@ def bell(window: int) -> np.ndarray:
     return np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window * _SIGMA)) ** 2)
 
 
-def spans(size: int, window: int, overlap: float) -> list[Span]:
-    """Evenly spread windows with Gaussian weights. A single span may be shorter than the window."""
+def strided_starts(size: int, window: int, overlap: float) -> list[int]:
+    """As MONAI places windows: a fixed stride, with the last one moved back inside."""
+    return [*range(0, size - window, max(int(window * (1 - overlap)), 1)), size - window]
+
+
+def strided_reach(content: slice, size: int, window: int, overlap: float) -> slice:
+    """The shortest run of a whole axis's strided windows that holds `content`."""
+    if size <= window:
+        return slice(0, size)
+    starts = strided_starts(size, window, overlap)
+    first = max(start for start in starts if start <= content.start)
+    last = min(start for start in starts if start >= first and start + window >= content.stop)
+    return slice(first, last + window)
+
+
+def spans(size: int, window: int, overlap: float, strided: bool = False) -> list[Span]:
+    """Windows with Gaussian weights, evenly spread or `strided`. A single span may be shorter than one."""
     if size <= window:
         return [Span(slice(0, size), np.ones(size, np.float32))]
     count = math.ceil((size - window) / (window * (1 - overlap))) + 1
-    places = [
-        slice(start, start + window) for start in np.linspace(0, size - window, count).round().astype(int)
-    ]
+    even = np.linspace(0, size - window, count).round().astype(int).tolist()
+    starts = strided_starts(size, window, overlap) if strided else even
+    places = [slice(start, start + window) for start in starts]
     weights, total = bell(window), np.zeros(size)
     for place in places:
         total[place] += weights

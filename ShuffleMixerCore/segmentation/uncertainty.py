@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ShuffleMixerCore.imaging.resampling import apply_weights, axis_weights, resize, slabs, support
+from ShuffleMixerCore.imaging.resampling import apply_weights, resize, slabs, support
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
@@ -16,15 +16,15 @@ def rate_labels(
     scores: np.ndarray,
     values: Sequence[int],
     labels: np.ndarray,
+    back: Sequence[np.ndarray],
     progress: Progress = SILENT,
-    back: Sequence[np.ndarray] | None = None,
 ) -> np.ndarray:
     """uint8 on the grid of `labels`: 0 where a voxel's label has the score 1, up to 100 at a half or less.
 
     `scores`, `values` and `back` are as for `restore_labels`. One score of one slab exists at a time.
     """
     rated = np.empty(labels.shape, np.uint8, order="F")
-    along_i, along_j, along_k = back or map(axis_weights, scores.shape[1:], labels.shape)
+    along_i, along_j, along_k = back
     for slab in slabs(scores.shape[1:], labels.shape, progress):
         given, weights = labels[:, :, slab], (along_i, along_j, along_k[slab])
         own = _interpolated(scores[0], weights)

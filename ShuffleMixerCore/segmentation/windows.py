@@ -12,11 +12,10 @@ from ShuffleMixerCore.networks.freezing import frozen
 from ShuffleMixerCore.runtime.device import Device, is_out_of_gpu_memory
 from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.blending import Blender
+from ShuffleMixerCore.segmentation.blending import CPU_BATCH_VOXELS, Blender
 from ShuffleMixerCore.segmentation.publisher_blending import LogitBlender, strided_spans
-from ShuffleMixerCore.segmentation.tiling import Span, cover_and_rest, spans, touches
+from ShuffleMixerCore.segmentation.tiling import Span, cover_and_rest, spans, strided_reach, touches
 
-_CPU_BATCH_VOXELS = 250_000  # larger batches fall out of the processor's cache
 _GPU_BATCH_VOXELS = 4_000_000
 _LARGEST_BATCH = 32
 _ACTIVATION_BYTES, _SCORE_BYTES = 1000, 12  # a generous guess per voxel of a window, and per class of it
@@ -37,7 +36,8 @@ def predict(
     `image` is prepared, (channel, R, A, S). Where it is empty, all is background.
     `focus` is a box, as (2, 3) shares of the image's extent. Inside it the scores are those of a full run.
     Elsewhere the windows barely overlap, which still shows where each structure's main part lies.
-    With `screen` they also barely overlap wherever those first windows see only background.
+    With `screen` they also barely overlap wherever those first windows see only background. Spare
+    windows then cost little, so they lie where MONAI would put them, and its pipeline gives the same mask.
     """
     batch = _batch_size(device, model.card)
     while True:
@@ -53,7 +53,7 @@ def predict(
 
 
 def _batch_size(device: Device, card: ModelCard) -> int:
-    voxels = _CPU_BATCH_VOXELS
+    voxels = CPU_BATCH_VOXELS
     if device.is_gpu:
         per_voxel = _ACTIVATION_BYTES + _SCORE_BYTES * len(card.labels)
         voxels = min(_GPU_BATCH_VOXELS, device.free_bytes() // 2 // per_voxel)
@@ -61,7 +61,14 @@ def _batch_size(device: Device, card: ModelCard) -> int:
 
 
 def _blender(
-    model: Model, image: Tensor, content: np.ndarray, sums: Tensor, device: Device, overlap: float, batch: int
+    model: Model,
+    image: Tensor,
+    content: np.ndarray,
+    sums: Tensor,
+    device: Device,
+    overlap: float,
+    strided: bool,
+    batch: int,
 ) -> tuple[Blender, list[list[Span]]]:
     """With the windows' places along each axis."""
     network, edge, protocol = (
@@ -70,7 +77,7 @@ def _blender(
         model.card.protocol,
     )
     if protocol is None:
-        rows = [spans(size, edge, overlap) for size in content.shape]
+        rows = [spans(size, edge, overlap, strided) for size in content.shape]
         return Blender(network, image, content, sums, (edge, edge, edge), "constant", device, batch), rows
     window, everywhere, totals = protocol.window, np.ones_like(content), torch.zeros_like(sums[0])
     rows = [
@@ -101,7 +108,13 @@ def _predict(
         scores[0] = 1
         return scores
     box = bounding_box(content if card.protocol is None or card.protocol.crop else np.ones_like(content))
-    blender, rows = _blender(model, image[:, *box], content[box], scores[:, *box], device, overlap, batch)
+    if screen:
+        box = tuple(
+            strided_reach(*axis, card.window, overlap) for axis in zip(box, content.shape, strict=True)
+        )
+    blender, rows = _blender(
+        model, image[:, *box], content[box], scores[:, *box], device, overlap, screen, batch
+    )
     cover, rest = cover_and_rest(rows)
     if focus is not None:
         start = [part.start for part in box]

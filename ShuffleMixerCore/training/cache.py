@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ShuffleMixerCore.imaging.reading import files_of
-from ShuffleMixerCore.imaging.resampling import bounding_box, resize_labels
+from ShuffleMixerCore.imaging.resampling import bounding_box, resample_labels
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.prepare import Prepared, prepare
@@ -15,7 +15,7 @@ from ShuffleMixerCore.training.binding import Binding
 from ShuffleMixerCore.training.cached_case import CachedCase, entry_name, fill_entries
 from ShuffleMixerCore.training.datasets.dataset import Case
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 def fill_cache(cases: Sequence[Case], binding: Binding, folder: Path, progress: Progress) -> list[CachedCase]:
@@ -44,5 +44,5 @@ def _prepared(case: Case, binding: Binding, progress: Progress) -> tuple[np.ndar
 
 def _classes(labels: np.ndarray, prepared: Prepared, card: ModelCard) -> np.ndarray:
     """Label values on the scan's grid -> class numbers (R, A, S): the class that fills most of each voxel."""
-    shape = prepared.orientation.from_ras(prepared.image[0].numpy()).shape
-    return prepared.orientation.to_ras(resize_labels(labels, shape, [label.value for label in card.labels]))
+    grid, values = prepared.grid, [label.value for label in card.labels]
+    return grid.orientation.to_ras(resample_labels(labels, grid.there, values))

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ShuffleMixerCore.growth.colors import BLOOD_COLOR
 from ShuffleMixerCore.runtime.errors import InputError
 
 from . import GrowthNodes as nodes
 from .GrowthComparison import Comparison, ComparisonRecord, addComparison
-from .GrowthMasks import BLOOD_COLOR, Hematoma, Mask, segmentOf, trimmed
+from .GrowthMasks import Hematoma, Mask, segmentOf, trimmed
 from .GrowthPrediction import Prediction, PredictionRecord, addPrediction, scenariosOf
 from .GrowthScenarios import readScenarios, wholeHounsfield
 from .Job import Job

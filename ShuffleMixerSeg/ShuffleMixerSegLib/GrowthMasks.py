@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from scipy import ndimage
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ShuffleMixerCore.runtime.errors import InputError
@@ -16,7 +15,6 @@ from .Scans import Scan, scanOf
 from .Segments import LABELMAP
 
 Color = tuple[int, int, int]
-BLOOD_COLOR = (230, 60, 60)
 
 
 @dataclass(frozen=True)
@@ -97,9 +95,15 @@ def shifted(ijkToRas: np.ndarray, corner: Any) -> np.ndarray:
     return matrix
 
 
+def _boxOf(mask: np.ndarray) -> tuple[slice, ...]:
+    """Around the true voxels; empty without any. Importing scipy for this would slow Slicer's start."""
+    used = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used if len(along))
+
+
 def trimmed(mask: Scan) -> Scan | None:
     """A boolean mask cut to its true voxels, or None without any."""
-    for box in ndimage.find_objects(mask.voxels.view(np.uint8)):
+    if box := _boxOf(mask.voxels):
         return Scan(mask.voxels[box], shifted(mask.ijkToRas, [part.start for part in reversed(box)]))
     return None
 
@@ -117,7 +121,7 @@ def segmentOf(mask: Scan, name: str, color: Color) -> Any:
     layer = slicer.vtkOrientedImageData()
     layer.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(mask.ijkToRas))
     voxels = np.zeros(0, np.uint8)
-    for box in ndimage.find_objects(mask.voxels.view(np.uint8)):
+    if box := _boxOf(mask.voxels):
         layer.SetExtent([end for part in reversed(box) for end in (part.start, part.stop - 1)])
         voxels = mask.voxels[box].astype(np.uint8).ravel()
     layer.GetPointData().SetScalars(numpy_to_vtk(voxels, deep=True))

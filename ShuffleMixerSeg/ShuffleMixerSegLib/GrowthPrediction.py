@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import slicer
 
+from ShuffleMixerCore.growth.colors import BLOOD_COLOR, EXPANSION_COLOR
 from ShuffleMixerCore.growth.figures import Figures
 from ShuffleMixerCore.runtime.errors import InputError
 
 from . import GrowthNodes as nodes
 from .GrowthComparison import Comparison, comparisonOf
-from .GrowthMasks import BLOOD_COLOR, Hematoma, segmentOf
+from .GrowthMasks import Hematoma, segmentOf
 from .GrowthScenarios import SCENARIOS, Scenarios, isComplete, rightHanded, storeScenarios, wholeHounsfield
 from .Scans import Scan, localIjkToRas
 from .Segments import addSegments, measureSegments
 
 PREDICTION, DISPLACEMENT = "prediction", "displacement"
-_EXPANSION_COLOR = (255, 215, 60)
 _BASELINE_VALUE, _EXPANSION_VALUE = 1, 2
 
 
@@ -135,7 +135,7 @@ class Prediction:
         if self.transform is not None:
             self.transform.SetAndObserveTransformFromParent(transform)
         name = f"{record.share:.0%} of the expansion, {record.scenario} scenario ({record.caveat})"
-        expansion = segmentOf(scenarios.expansion(record.scenario, record.share), name, _EXPANSION_COLOR)
+        expansion = segmentOf(scenarios.expansion(record.scenario, record.share), name, EXPANSION_COLOR)
         if record.expansionId:
             segmentation.RemoveSegment(record.expansionId)
         ids = addSegments(segmentation, {_EXPANSION_VALUE: expansion})

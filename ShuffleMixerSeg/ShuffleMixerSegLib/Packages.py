@@ -24,6 +24,7 @@ REQUIREMENTS = (
     # For train.py, and for the UNETR and DynUNet models that it can make:
     "einops>=0.6",
     "filelock>=3.12",
+    "isal>=1.6",
     "matplotlib>=3.7",
     "monai>=1.5",
     "nibabel>=5.2",

@@ -19,6 +19,7 @@ from Host import application, user
 
 module = application.loadModule(Path(sys.argv[1]))
 panel = user.Panel(application.openPanel(module))
+assert "scipy" not in sys.modules, "it would slow every start of Slicer"
 module.runTest()
 import ShuffleMixerCore
 print(ShuffleMixerCore.__file__, "torch" in sys.modules, len(user.segmentations()))

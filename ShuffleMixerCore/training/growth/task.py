@@ -135,7 +135,8 @@ class GrowthTask:
         later, covered = onto_grid(pair.follow_up_ct, scene.head.ct, card.normalization.low)
         excess, baseline = scene.inputs()
         truth = [
-            *(scene.for_model(ct, hounsfield=True) for ct in (scene.head.ct.voxels, later)),
+            scene.model_ct,
+            scene.for_model(later, hounsfield=True),
             *map(scene.for_model, (pair.follow_up[scene.box], covered)),
         ]
         channels = np.stack([excess, baseline, scene.for_model(scene.mobility), *truth])

@@ -52,7 +52,8 @@ def test_restoring_in_slabs_and_boxes_equals_resampling_every_score(monkeypatch,
     expected = np.array([0, 1, 2, 4, 9, 300])[
         F.interpolate(scores[None], shape, mode="trilinear")[0].argmax(0)
     ]
-    assert (restore_labels(scores, [1, 2, 4, 9, 300], shape) != expected).sum() <= 1
+    back = list(map(resampling.axis_weights, coarse, shape))
+    assert (restore_labels(scores, [1, 2, 4, 9, 300], back) != expected).sum() <= 1
 
 
 def test_strays_of_an_organ_go_while_a_second_lesion_and_a_close_piece_stay():

@@ -25,9 +25,10 @@ def test_ratings_in_slabs_equal_those_from_resampling_every_score(monkeypatch):
     monkeypatch.setattr(resampling, "SLAB_VOXELS", 3000)
     logits = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(4, 9, 12, 8)), (0, 1, 1, 1)) * 30
     scores, shape = torch.from_numpy(logits).float().softmax(0), (25, 20, 31)
-    labels = restore_labels(scores, [1, 4, 300], shape)
+    back = list(map(resampling.axis_weights, scores.shape[1:], shape))
+    labels = restore_labels(scores, [1, 4, 300], back)
     expected = (200 * (1 - F.interpolate(scores[None], shape, mode="trilinear")[0].amax(0))).clamp(max=100)
-    assert np.abs(rate_labels(scores.numpy(), [1, 4, 300], labels) - expected.numpy()).max() <= 0.51
+    assert np.abs(rate_labels(scores.numpy(), [1, 4, 300], labels, back) - expected.numpy()).max() <= 0.51
 
 
 @pytest.mark.parametrize("order", AXIS_ORDERS[::11])

@@ -1,0 +1,44 @@
+"""Training for a few minutes on one core, and scoring on the model's own grid."""
+
+import time
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+import torch
+from scoring import dice_per_target
+
+from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.progress import SILENT
+from ShuffleMixerCore.segmentation.windows import predict
+from ShuffleMixerCore.training.cached_case import CachedCase
+from ShuffleMixerCore.training.initial import initial_network
+from ShuffleMixerCore.training.sampling import Sampler
+from ShuffleMixerCore.training.settings import Plan
+from ShuffleMixerCore.training.trainer import Trainer
+
+WINDOW = 32
+DEVICE = choose_device("cpu")
+
+
+def trained(
+    plan: Plan, cases: Sequence[CachedCase], seconds: float = np.inf, steps: float = np.inf
+) -> tuple[Model, int]:
+    """Until the processor time or the steps are spent. Also returns the number of steps."""
+    trainer = Trainer(initial_network(plan.model, plan.optimization.seed), plan, DEVICE)
+    sampler, started, fraction = Sampler(cases, plan, DEVICE.place), time.process_time(), 0.0
+    for step in count(1):
+        trainer.step(*sampler.batch(step), fraction)
+        before, fraction = fraction, max((time.process_time() - started) / seconds, step / steps)
+        if fraction >= 1:
+            break
+        if trainer.freezes_norms(fraction) and not trainer.freezes_norms(before):
+            trainer.settle_norms(sampler.batch(earlier)[0] for earlier in range(step // 5))
+    return Model(plan.model, trainer.network), step
+
+
+def case_dice(model: Model, case: CachedCase) -> list[float]:
+    values = np.array([0, *(label.value for label in model.card.labels)])
+    scores = predict(model, torch.from_numpy(case.image.astype(np.float32)), DEVICE, 0.25, SILENT)
+    return dice_per_target(model.card, values[scores.max(dim=0).indices], values[case.classes])
