@@ -66,6 +66,16 @@ def test_a_changed_byte_in_a_compressed_nifti_is_noticed(tmp_path):
         read_volume(tmp_path / "a.nii.gz")
 
 
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.3, 0.6, 0.9])
+def test_a_compressed_stream_that_cannot_be_unpacked_is_called_damaged(tmp_path, share):
+    packed = bytearray(gzip.compress(save(phantom()[0], tmp_path / "a.nii").read_bytes()))
+    start = 10 + int(len(packed) * share)
+    packed[start : start + 16] = b"\xff" * 16
+    (tmp_path / "a.nii.gz").write_bytes(packed)
+    with pytest.raises(InputError, match="a.nii.gz.*damaged"):
+        read_volume(tmp_path / "a.nii.gz")
+
+
 def test_a_nifti_scale_and_unit_are_applied(tmp_path):
     image = nibabel.Nifti1Image(np.full((3, 3, 3, 1), 12, np.uint16), np.diag([0.001, 0.001, 0.002, 1]))
     image.header.set_slope_inter(2, -1024)
