@@ -1,4 +1,4 @@
-"""New lesions from few: fainter ones, and those of one patient in another's tissue.
+"""Fainter lesions than the training cases show.
 
 Images are normalized, (channel, R, A, S). Every label counts as lesion.
 """
@@ -23,11 +23,3 @@ def faded(image: Tensor, classes: Tensor, largest_share: float, rng: np.random.G
     loss = (means - means[:, 1:2]) * torch.from_numpy(shares).to(image)
     loss[:, 0] = 0
     return (image - blurred(loss[:, regions].view_as(image))) * content
-
-
-def grafted(image: Tensor, classes: Tensor, donor: Tensor, donor_classes: Tensor) -> tuple[Tensor, Tensor]:
-    """The donor's lesions with a soft rim of their own surroundings, wherever both crops show tissue."""
-    shared = image.any(dim=0) & donor.any(dim=0)
-    reach = blurred(blurred(blurred((donor_classes > 0)[None].to(image))))[0]
-    share = (3 * reach).clamp(max=1) * shared
-    return torch.lerp(image, donor, share), torch.where(share > 0.5, donor_classes, classes)

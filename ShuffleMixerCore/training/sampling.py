@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ShuffleMixerCore.training.cached_case import CachedCase
 from ShuffleMixerCore.training.intensity import vary_intensity
-from ShuffleMixerCore.training.lesions import faded, grafted
+from ShuffleMixerCore.training.lesions import faded
 from ShuffleMixerCore.training.objective import IGNORED
 from ShuffleMixerCore.training.settings import Plan
 
@@ -53,17 +53,15 @@ class Sampler:
 
     def _crop(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         augmentation = self.plan.augmentation
-        image, classes = self._placed(self.plan.optimization.foreground_share, rng)
-        if augmentation.grafting and rng.random() < augmentation.grafting:
-            image, classes = grafted(image, classes, *self._placed(1, rng))
+        image, classes = self._placed(rng)
         if augmentation.fading and rng.random() < 0.5:
             image = faded(image, classes, augmentation.fading, rng)
         return vary_intensity(image, classes, self.plan, rng), classes
 
-    def _placed(self, foreground_share: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _placed(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         case, augmentation = self.cases[int(rng.integers(len(self.cases)))], self.plan.augmentation
         continued = augmentation.continue_scan and rng.random() < 0.7
-        points = self._center(case, continued, foreground_share, rng) + self._offsets(rng)
+        points = self._center(case, continued, rng) + self._offsets(rng)
         image, classes, outside = self._read(case, points)
         if continued:
             # Users' scans reach past these. Drawing out the end slices shows the network tissue there, so
@@ -77,15 +75,13 @@ class Sampler:
             classes = torch.where(classes == IGNORED, IGNORED, self.partners[classes]).flip(0)
         return image, classes
 
-    def _center(
-        self, case: CachedCase, continued: bool, foreground_share: float, rng: np.random.Generator
-    ) -> np.ndarray:
+    def _center(self, case: CachedCase, continued: bool, rng: np.random.Generator) -> np.ndarray:
         """A voxel position that keeps the window mostly inside the scan, as it is at inference."""
         window, points = self.plan.model.window, case.points
         middle = (np.array(case.classes.shape) - 1) / 2
         reach = np.maximum(middle - (window - 1) / 2, 0) + window / 8
         reach[2] += window / 2 * continued
-        if len(points) and rng.random() < foreground_share:
+        if len(points) and rng.random() < self.plan.optimization.foreground_share:
             point = points[rng.integers(len(points)), rng.integers(points.shape[1])]
             return np.clip(point + rng.uniform(-0.35, 0.35, 3) * window, middle - reach, middle + reach)
         return rng.uniform(middle - reach, middle + reach)

@@ -30,7 +30,7 @@ class Optimization:
 class Augmentation:
     """The largest change of each kind; 0 turns it off. Intensities are in normalized units.
 
-    `grafting` and `missing_channel` are shares of the crops. `fading` and `grafting` are for lesions alone.
+    `missing_channel` is a share of the crops. `fading` is for lesions alone.
     """
 
     rotation_degrees: float = 15.0
@@ -47,7 +47,6 @@ class Augmentation:
     noise: float = 0.1
     gamma: float = 0.0
     fading: float = 0.0
-    grafting: float = 0.0
     missing_channel: float = 0.0
 
     def __post_init__(self) -> None:

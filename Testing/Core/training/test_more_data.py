@@ -13,7 +13,7 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import read_card
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.datasets.discovery import find_dataset
-from ShuffleMixerCore.training.lesions import faded, grafted
+from ShuffleMixerCore.training.lesions import faded
 from ShuffleMixerCore.training.recipe import apply_recipe
 from ShuffleMixerCore.training.settings import Plan
 from ShuffleMixerCore.training.synthesis.anatomy import bent_to_fit
@@ -34,15 +34,6 @@ def test_a_faded_lesion_keeps_some_contrast_and_leaves_the_rest_alone():
     draws = torch.stack([faded(image, classes, 0.6, np.random.default_rng(seed)) for seed in range(50)])
     assert 1.8 <= draws[:, 0, 11, 6, 6].min() < 2.1
     assert (draws[:, :, :6] == image[:, :6]).all()
-
-
-def test_a_graft_brings_its_label_along_and_stays_out_of_the_air():
-    donor, donor_classes = lesion_at(0)
-    donor[:, :3] = 3
-    image, classes = grafted(*lesion_at(15), donor, donor_classes)
-    assert torch.equal(classes == 1, image[0] > 2)
-    assert classes[:, 6, 6].nonzero().flatten().tolist() == [3, 4, 5, *range(15, 21)]
-    assert not image[:, :3].any()
 
 
 def test_a_model_that_spares_a_channel_learns_that_and_is_scored_without_each(cli, tmp_path):
