@@ -72,7 +72,7 @@ def test_a_compressed_stream_that_cannot_be_unpacked_is_called_damaged(tmp_path,
     start = 10 + int(len(packed) * share)
     packed[start : start + 16] = b"\xff" * 16
     (tmp_path / "a.nii.gz").write_bytes(packed)
-    with pytest.raises(InputError, match="a.nii.gz.*damaged"):
+    with pytest.raises(InputError, match=r"a\.nii\.gz.*damaged"):
         read_volume(tmp_path / "a.nii.gz")
 
 
