@@ -35,7 +35,7 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     ("name", "targets", "least"),
     [
         ("abdomen", ["liver"], 0.93),
-        ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.72),
+        ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.80),
         ("hippocampus", ["anterior hippocampus", "posterior hippocampus"], 0.89),
     ],
 )
