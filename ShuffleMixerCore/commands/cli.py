@@ -170,6 +170,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with lasting_imports():
             command = importlib.import_module(f"ShuffleMixerCore.commands.{module}")
         command.run(options)
+        print(end="", flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+        return 1
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

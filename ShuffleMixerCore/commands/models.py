@@ -43,12 +43,15 @@ def _describe(name: str) -> None:
         ("Labels", ", ".join(f"{label.value} {label.name}" for label in card.labels)),
         *card.provenance.describe(),
     ]
-    print(f"{name}: {card.title}")
     if name in library.published_names():
         if library.is_installed(name):
-            print(f"  {'Weights':12}In {library.installed_folder(name)}")
+            weights = f"In {library.installed_folder(name)}"
         else:
-            print(f"  {'Weights':12}Not on this computer: shufflemixer models --download {name}")
+            weights = f"Not on this computer: shufflemixer models --download {name}"
             entries.insert(0, ("Download", library.published_source(name).offer()))
+        entries.insert(0, ("Weights", weights))
+    print(f"{name}: {card.title}")
+    width = max(len(heading) for heading, _ in entries)
     for heading, text in entries:
-        print(textwrap.fill(text, 100, initial_indent=f"  {heading:11} ", subsequent_indent=" " * 14))
+        lines = [text] if heading == "Weights" else textwrap.wrap(text, 96 - width)  # a path stays whole
+        print(f"  {heading:{width}}  " + f"\n{'':{width + 4}}".join(lines))

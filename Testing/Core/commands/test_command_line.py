@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -110,6 +111,27 @@ def test_an_empty_result_is_written_with_a_warning(cli, ball_model, tmp_path):
 def test_listing_needs_no_installed_package(root, argument, shown):
     command = [sys.executable, "-S", "-m", "ShuffleMixerCore", argument]  # -S hides site-packages
     assert shown in subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("command", ["models", "doctor"])
+def test_a_reader_that_stops_early_gets_no_traceback(root, command, unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as closed:
+        result = subprocess.run(
+            [sys.executable, "-m", "ShuffleMixerCore", command],
+            cwd=root,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=closed,
+            stderr=subprocess.PIPE,
+        )
+    assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_each_listed_card_has_its_text_in_one_column(cli):
+    for card in cli("models").out.strip().split("\n\n"):
+        assert len({re.match(r"  .*?  +", line).end() for line in card.splitlines()[1:]}) == 1
 
 
 def test_a_name_that_the_terminal_cannot_show_does_no_harm(root, ball_model, scan_file, tmp_path):
