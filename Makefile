@@ -12,7 +12,8 @@ demo: .venv/.installed
 
 test: .venv/.test-tools
 	.ci/system-packages
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
+		$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check

@@ -1,10 +1,12 @@
 import json
 import re
+import shutil
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 
-from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.card import read_card, write_card
 from ShuffleMixerCore.models.library import builtin_names, find_model
 from ShuffleMixerCore.training.recipe import apply_recipe
 from ShuffleMixerCore.training.settings import Plan
@@ -40,8 +42,11 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     ],
 )
 def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, name, targets, least):
-    assert cli("evaluate", "--model", name, "--data", real_data / name, "--output", tmp_path).code == 0
-    report = json.loads((tmp_path / "metrics.json").read_text())
+    model, scores = shutil.copytree(find_model(name), tmp_path / name), tmp_path / "scores"
+    # Otherwise every case is scored again without each channel, which takes five times as long.
+    write_card(replace(read_card(model), spares_a_channel=False), model)
+    assert cli("evaluate", "--model", model, "--data", real_data / name, "--output", scores).code == 0
+    report = json.loads((scores / "metrics.json").read_text())
     dice = {target: means["dice"] for target, means in report["targets"].items()}
     assert dice == pytest.approx(read_card(find_model(name)).provenance.dice, abs=0.02)
     assert fmean(dice[target] for target in targets) >= least

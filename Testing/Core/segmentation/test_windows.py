@@ -1,3 +1,6 @@
+import threading
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -72,6 +75,18 @@ def test_each_voxel_gets_its_own_scores_whatever_the_shape_and_overlap(seed):
     voxels = image(*rng.integers(3, 45, 3))
     expected = pointwise.network(voxels).softmax(0).detach()
     assert np.allclose(predict(pointwise, voxels, CPU, rng.uniform(0, 0.7), SILENT), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [2, 4])
+def test_windows_scored_side_by_side_give_the_scores_of_one_thread(request, threads):
+    blurring, voxels, callers = model(3), image(56, 40, 48), set()
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    expected = predict(blurring, voxels, CPU, 0.5, SILENT)
+    torch.set_num_threads(threads)
+    blurring.network.register_forward_hook(lambda *_: callers.add(threading.current_thread()))
+    assert np.allclose(predict(blurring, voxels, CPU, 0.5, SILENT), expected, atol=1e-5)
+    assert callers - {threading.current_thread()}
 
 
 def test_empty_space_is_background():
