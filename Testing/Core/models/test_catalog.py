@@ -30,7 +30,7 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     assert list(card.provenance.dice_without) == spared
     assert re.search(rf"--recipe {name}\.json (--from {name}-first-stage )?--steps", card.provenance.command)
     planned = apply_recipe(Plan(card), root / "Resources" / "Recipes" / f"{name}.json").model
-    assert (planned.labels, planned.provenance) == (card.labels, card.provenance)
+    assert planned == card
 
 
 @pytest.mark.parametrize(
