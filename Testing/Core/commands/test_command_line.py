@@ -113,8 +113,10 @@ def test_listing_needs_no_installed_package(root, argument, shown):
     assert shown in subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("unbuffered", ["", "1"])
-@pytest.mark.parametrize("command", ["models", "doctor"])
+@pytest.mark.parametrize(
+    ("command", "unbuffered"),
+    [("models", ""), ("models", "1"), ("doctor", ""), ("doctor", "1"), ("--help", ""), ("--version", "")],
+)
 def test_a_reader_that_stops_early_gets_no_traceback(root, command, unbuffered):
     reading, writing = os.pipe()
     os.close(reading)
