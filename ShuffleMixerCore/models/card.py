@@ -1,5 +1,6 @@
 """The model card, `model.json`: everything about a model but its weights."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -68,6 +69,8 @@ class Label:
 
     A `single` structure occurs once, so pieces far from its main part are removed. Lesions never are.
     `aliases` are other names that data sets give the label.
+    Without the channel that it `needs`, a label is not assessed. Its voxels then go to the label with the
+    value `merges_into`, or else to the background.
     """
 
     value: int
@@ -77,6 +80,8 @@ class Label:
     partner: int | None = None
     single: bool = False
     aliases: tuple[str, ...] = ()
+    needs: str | None = None
+    merges_into: int | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.value <= MAX_LABEL_VALUE:
@@ -170,6 +175,9 @@ class ModelCard:
     A model of the task `growth` has the entry `growth`, and its outputs are a velocity along R, A and S.
     A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
     `spares_a_channel` says that it was trained to run without any one of its channels, which is then all 0.
+    With `needs_one_of`, it runs on any of its channels, provided that one of those named there is given.
+    `totals` are the unions of labels whose volumes are reported beside those of the labels.
+    A connected piece of the result that is smaller than `min_component_ml` is removed.
     `trainable` says that `train --from` can go on from its weights.
     """
 
@@ -184,8 +192,11 @@ class ModelCard:
     inference: Inference
     labels: tuple[Label, ...]
     regions: tuple[Region, ...] = ()
+    totals: tuple[Region, ...] = ()
+    min_component_ml: float = 0.0
     largest_extent_mm: float | None = None
     spares_a_channel: bool = False
+    needs_one_of: tuple[str, ...] = ()
     trainable: bool = True
     expects: Expectations = field(default_factory=Expectations)
     growth: Growth | None = None
@@ -211,9 +222,26 @@ class ModelCard:
             raise ValueError("'growth' belongs to the task growth, and to no other")
         if self.growth and self.preprocessing != growth_stages(self.spacing_mm, self.normalization):
             raise ValueError("a growth model only normalizes its CT, and resamples between its ROI's edges")
-        partners = {label.partner for label in self.labels if label.partner is not None}
-        if unknown := partners.union(*(region.values for region in self.regions)) - set(values):
+        if self.needs_one_of and not self.spares_a_channel:
+            raise ValueError("'needs_one_of' goes with 'spares_a_channel'")
+        if self.min_component_ml < 0:
+            raise ValueError("'min_component_ml' must not be negative")
+        self._check_references()
+
+    def _check_references(self) -> None:
+        values = {label.value for label in self.labels}
+        named = {value for label in self.labels for value in (label.partner, label.merges_into) if value}
+        if unknown := named.union(*(region.values for region in (*self.regions, *self.totals))) - values:
             raise ValueError(f"a region or a partner names the value {min(unknown)}, which no label has")
+        needed = {*self.needs_one_of, *(label.needs for label in self.labels if label.needs)}
+        if lacking := needed - {channel.name for channel in self.channels}:
+            raise ValueError(f"'needs' or 'needs_one_of' names '{min(lacking)}', which is not a channel")
+
+    def runs_on(self, channels: Collection[str]) -> bool:
+        """Whether the channels with these names are enough."""
+        if self.needs_one_of:
+            return any(name in channels for name in self.needs_one_of)
+        return sum(channel.name not in channels for channel in self.channels) <= self.spares_a_channel
 
     @property
     def resample(self) -> Resample:

@@ -50,7 +50,7 @@ def spared_channels(card: ModelCard) -> list[str]:
             other = with_located_models(read_card(folder), folder)
             needed = {each.name for each in other.channels}
             if len(needed) == 1:
-                needed = {stage.channel or names[0]}
+                needed = {stage.channel} if stage.channel else set()
             elif needed <= set(names):
                 needed -= set(spared_channels(other))
             spared = [name for name in spared if name not in needed]

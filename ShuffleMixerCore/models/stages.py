@@ -17,7 +17,7 @@ class ModelStage:
     """A stage that segments the scan with another model first.
 
     `model` is a catalog name, or a subfolder of this model's folder. `labels` names the labels of that model
-    that count; without any, all do. A model of one channel is given `channel`, or else the first one.
+    that count; without any, all do. A model of one channel is given `channel`, or else the first one given.
     """
 
     stage: str
@@ -75,11 +75,13 @@ class Normalization:
 
     `quartiles` does so by their median and interquartile range, which a large lesion or a bright rim hardly
     moves. Both limit their result to `clip`. With all three, the air around the patient becomes 0.
+    `foreground_mean` divides by the mean of the voxels that are brighter than the scan's mean, so it does not
+    matter whether the air is 0 or noise.
     `min-max` standardizes too and then stretches the scan's extremes to -1..1. A clipped scan misleads it,
     so `low`..`high` is the range that a scan should span.
     """
 
-    method: Literal["intensity_window", "z-score", "quartiles", "min-max", "none"]
+    method: Literal["intensity_window", "z-score", "quartiles", "foreground_mean", "min-max", "none"]
     low: float = 0.0
     high: float = 0.0
     clip: tuple[float, float] | None = (-5.0, 8.0)
@@ -92,7 +94,7 @@ class Normalization:
 
     def is_relative(self) -> bool:
         """Whether a scan's own values set the scale, so that its unit does not matter."""
-        return self.method in ("z-score", "quartiles")
+        return self.method in ("z-score", "quartiles", "foreground_mean")
 
     def intensity_window(self) -> tuple[float, float] | None:
         """The (low, high) of the method `intensity_window`. None for the other methods."""

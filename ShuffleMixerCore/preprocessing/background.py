@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.stages import Normalization
 
 _MIN_FACE_SHARE = 0.2  # of the voxels on the scan's six faces, for a value to count as background
 _MAX_NEGATIVE_SHARE = 0.02  # interpolation leaves a few voxels of a plain scan below 0
@@ -18,10 +19,13 @@ _DARKEST = 0.01  # where the darkest tissue is put, as a share of the median tis
 
 def with_expected_backgrounds(volumes: Mapping[str, Volume], card: ModelCard) -> dict[str, Volume]:
     """Resets the background to 0 where a model of masked scans normalizes a channel by its own values."""
+
+    def resets(normalization: Normalization) -> bool:
+        may_be_masked = card.expects.masked or normalization.method == "foreground_mean"
+        return may_be_masked and normalization.is_relative()
+
     return {
-        name: with_zero_background(volume)
-        if card.expects.masked and card.normalization_of(name).is_relative()
-        else volume
+        name: with_zero_background(volume) if resets(card.normalization_of(name)) else volume
         for name, volume in volumes.items()
     }
 

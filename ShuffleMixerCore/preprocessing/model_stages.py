@@ -32,7 +32,7 @@ def find_target(
     model, first = cached_model(find_model(stage.model)), next(iter(volumes.values()))
     other, inputs = model.card, volumes
     if len(other.channels) == 1:
-        if (channel := stage.channel or card.channels[0].name) not in volumes:
+        if (channel := stage.channel or next(iter(volumes))) not in volumes:
             raise InputError(f"The model {card.name} needs {channel} to {stage.stage} the scan. Give it.")
         inputs = {other.channels[0].name: volumes[channel]}
     wanted = [label for label in other.labels if label.name in stage.labels or not stage.labels]

@@ -22,8 +22,10 @@ MIN_CHANNEL_OVERLAP = 0.25  # of the first channel's content, which every other 
 
 def lacking_channels(volumes: Mapping[str, Volume], card: ModelCard) -> str | None:
     missing = [channel.name for channel in card.channels if channel.name not in volumes]
-    if len(missing) <= card.spares_a_channel:
+    if card.runs_on(volumes):
         return None
+    if card.needs_one_of:
+        return f"The model {card.name} needs {' or '.join(card.needs_one_of)}."
     spare = ", or all but one" if card.spares_a_channel else ""
     return f"The model {card.name} also needs {', '.join(missing)}{spare}."
 

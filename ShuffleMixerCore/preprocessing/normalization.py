@@ -19,6 +19,8 @@ def normalize(normalization: Normalization, values: Tensor, interpolated: bool =
             return _z_score(values, limits)
         case "quartiles":
             return _by_quartiles(values, limits)
+        case "foreground_mean":
+            return _by_foreground_mean(values, limits)
         case "min-max":
             # The publisher's z-score before min-max only moves exact zeros to the mean. MONAI's interpolation
             # leaves few of those, so it is skipped for resampled values.
@@ -36,6 +38,13 @@ def _z_score(values: Tensor, limits: _Limits) -> Tensor:
         return values
     deviation, mean = map(float, torch.std_mean(inside, correction=0))
     return ((values - mean) / (deviation or 1)).clamp(*limits) * content
+
+
+def _by_foreground_mean(values: Tensor, limits: _Limits) -> Tensor:
+    """Negative air, as in a standardized scan, is raised to 0 first."""
+    values = values.sub_(min(float(np.percentile(values.cpu().numpy(), 1)), 0)).clamp_(min=0)
+    foreground = values[values > values.mean()]
+    return values.div_(foreground.mean()).clamp_(*limits) if len(foreground) else values.zero_()
 
 
 def _by_quartiles(values: Tensor, limits: _Limits) -> Tensor:

@@ -1,1 +1,1 @@
-"""Synthetic CT for the built-in model `abdomen`. All arrays are (R, A, S), in HU or label values."""
+"""Synthetic scans for the built-in models. All arrays are (R, A, S), and a CT is in HU."""

@@ -1,0 +1,110 @@
+"""Writes the sets that the built-in models for heads learn from. A tool for their makers."""
+
+import argparse
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ShuffleMixerCore.files.reading import volume_files
+from ShuffleMixerCore.files.writing import write_volume
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.runtime.records import write_json
+from ShuffleMixerCore.training.synthesis import head_sets
+from ShuffleMixerCore.training.synthesis.head_sets import Example
+
+SETS = ("brain", "healthy", "hippocampi")
+_HELD_OUT_HEADS = 4  # the last label maps, from which no training scan is painted
+
+
+def synthesize_heads(kind: str, data: Path, teacher: Path | None, folder: Path) -> None:
+    """`data` holds the data sets by their names. `teacher` holds brain masks, named like their T1 scans."""
+    rng = np.random.default_rng(0)
+    heads = [head_sets.read_head(path) for path in volume_files(data / "head-label-maps")]
+    seen, unseen = heads[:-_HELD_OUT_HEADS], heads[-_HELD_OUT_HEADS:]
+    if kind == "healthy":
+        _write_exams(seen, folder / "train", rng)
+        _write_exams(unseen, folder / "validation", rng)
+    elif kind == "hippocampi":
+        examples = (each for head in seen for each in head_sets.painted_hippocampi(head, rng))
+        labels = {"1": "left hippocampus", "2": "right hippocampus"}
+        _write_listed(folder, "T1", labels, _written(examples, folder), [])
+    else:
+        assert teacher
+        validation = [
+            {"image": str(t1.resolve()), "label": str((teacher / t1.name).resolve())}
+            for t1 in _taught(data / "glioma-with-skull" / "validation", teacher)
+        ]
+        training = _written(_brains(data, seen, teacher, rng), folder)
+        _write_listed(folder, "MR", {"1": "brain"}, training, validation)
+
+
+def _taught(cases: Path, teacher: Path) -> list[Path]:
+    return [t1 for t1 in sorted(cases.glob("*/*_t1.nii.gz")) if (teacher / t1.name).exists()]
+
+
+def _brains(
+    data: Path, heads: Sequence[Volume], teacher: Path, rng: np.random.Generator
+) -> Iterator[Example]:
+    for head in heads:
+        yield from head_sets.painted_brains(head, rng)
+    for t1 in _taught(data / "glioma-with-skull" / "train", teacher):
+        yield from head_sets.taught_brains(t1.parent, teacher / t1.name, rng)
+    for index, case in enumerate(sorted((data / "brain-tumor" / "train").iterdir())):
+        scans = [path for path in volume_files(case) if "_seg" not in path.name]
+        yield from (head_sets.stripped_brain(scans[(index + step) % len(scans)]) for step in (0, 2))
+    for ct in volume_files(data / "btcv" / "imagesTr")[:16]:
+        yield head_sets.brainless(ct, rng)
+
+
+def _write_scan(scan: Volume, path: Path) -> None:
+    voxels = np.rint(scan.voxels * (1000 / scan.voxels.max())).astype(np.int16)
+    write_volume(Volume(voxels, scan.affine), path)
+
+
+def _written(examples: Iterable[Example], folder: Path) -> list[dict[str, str]]:
+    entries = []
+    for name, scan, labels in examples:
+        entries.append({"image": f"images/{name}.nii.gz", "label": f"labels/{name}.nii.gz"})
+        _write_scan(scan, folder / entries[-1]["image"])
+        write_volume(Volume(labels.astype(np.uint8), scan.affine), folder / entries[-1]["label"])
+    return entries
+
+
+def _write_listed(
+    folder: Path,
+    channel: str,
+    labels: dict[str, str],
+    training: list[dict[str, str]],
+    validation: list[dict[str, str]],
+) -> None:
+    described = {"modality": {"0": channel}, "labels": {"0": "background"} | labels}
+    write_json(folder / "dataset.json", described | {"training": training, "validation": validation})
+
+
+def _write_exams(heads: Sequence[Volume], folder: Path, rng: np.random.Generator) -> None:
+    """As BraTS's case folders, with empty label maps."""
+    for head in heads:
+        exam, case = head_sets.painted_exam(head, (1, 2, 3, 4), rng), folder / head.name
+        for sequence, scan in exam.items():
+            _write_scan(scan, case / f"{head.name}_{sequence}.nii.gz")
+        empty = exam["t1"].with_voxels(np.zeros(exam["t1"].voxels.shape, np.uint8))
+        write_volume(empty, case / f"{head.name}_seg.nii.gz")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
+    parser.add_argument("output", type=Path)
+    parser.add_argument(
+        "--teacher", type=Path, help="for brain: a folder of masks, named like their T1 scans"
+    )
+    options = parser.parse_args()
+    if options.set == "brain" and not options.teacher:
+        parser.error("the set brain needs --teacher")
+    synthesize_heads(options.set, options.data, options.teacher, options.output)
+
+
+if __name__ == "__main__":
+    main()
