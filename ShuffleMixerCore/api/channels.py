@@ -15,6 +15,7 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.channels import channel_named
 from ShuffleMixerCore.models.stages import standard_stages
+from ShuffleMixerCore.preprocessing.network_input import lacking_channels
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 
@@ -41,10 +42,8 @@ def bind_scan(
         return dict(bind_inputs([str(path)], card, hints, progress)), {}
 
     given = _by_channel(scan, card, "scan")
-    if len(given) < len(card.channels) - card.spares_a_channel:
-        missing = ", ".join(channel.name for channel in card.channels if channel.name not in given)
-        spare = ", or all but one" if card.spares_a_channel else ""
-        raise InputError(f"The model {card.name} also needs {missing}{spare}. Add them to scan.")
+    if problem := lacking_channels(given, card):
+        raise InputError(f"{problem} Add {'one' if card.needs_one_of else 'them'} to scan.")
     inputs: dict[str, Source | Volume] = {}
     paths = {}
     for channel, value in given.items():
@@ -110,5 +109,7 @@ def _with_only(names: Mapping[str, Path], card: ModelCard) -> ModelCard:
         card,
         channels=tuple(channel for channel in card.channels if channel.name in names),
         preprocessing=standard_stages(card.spacing_mm, card.normalization),
+        labels=tuple(replace(label, needs=None) for label in card.labels),
         spares_a_channel=False,
+        needs_one_of=(),
     )

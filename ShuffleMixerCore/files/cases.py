@@ -11,6 +11,7 @@ from ShuffleMixerCore.files.channel_files import (
     descriptions_of,
     group_by_case,
     is_label_file,
+    other_images,
     series_by_name,
 )
 from ShuffleMixerCore.files.dicom.finding import find_series, scans_among
@@ -18,6 +19,7 @@ from ShuffleMixerCore.files.dicom.series import Series
 from ShuffleMixerCore.files.inputs import Hints, bind_inputs
 from ShuffleMixerCore.files.reading import files_of, is_dicom, volume_files, volume_stem
 from ShuffleMixerCore.files.source import Source
+from ShuffleMixerCore.files.sparing import Sparing
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
@@ -29,6 +31,7 @@ _HIDDEN = "Hidden, as the system's own files are. If it is a scan, remove the do
 _LABEL_MAP = "Named as a label map. If it is a scan, rename it."
 _NO_SCAN = "Not DICOM, and not named as a volume file."
 _NO_SLICE = "DICOM, but no slice of a scan, or a second copy of one."
+_OTHER_IMAGE = "Named as an image that the model does not take. If it is one of its sequences, rename it."
 _RESULTS = "The results of a batch."
 
 
@@ -75,6 +78,9 @@ def take_inventory(
 
     volumes, entries = volume_files(folder), sorted(folder.iterdir())
     reasons = {file: _LABEL_MAP for path in volumes if is_label_file(path) for file in _own_files(path)}
+    if not hints.channels:
+        others = other_images([file for file in volumes if file not in reasons], card)
+        reasons |= {file: _OTHER_IMAGE for path in others for file in _own_files(path)}
     scans = [file for file in volumes if file not in reasons]
     cases = [case(name or folder.resolve().name, group) for name, group in group_by_case(scans, card)]
     loose = []
@@ -148,7 +154,7 @@ def _loose_series(
     choices, whole_name = hints.series_by_channel(card), folder.resolve().name
 
     def as_one_case(found: Sequence[Series]) -> dict[str, Source]:
-        chosen = series_by_name(found, folder, card.channels, choices, card.spares_a_channel)
+        chosen = series_by_name(found, folder, card.channels, choices, Sparing(card))
         return {name: Source(folder, series) for name, series in chosen.items()}
 
     def own_case(series: Series) -> BatchCase:

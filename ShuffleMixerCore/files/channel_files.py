@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,9 +12,10 @@ from ShuffleMixerCore.files.dicom.series import Series
 from ShuffleMixerCore.files.itk_files import holds_several_volumes
 from ShuffleMixerCore.files.label_maps import is_slicer_segmentation
 from ShuffleMixerCore.files.reading import FORMATS, volume_files, volume_stem
+from ShuffleMixerCore.files.sparing import NO_SPARING, Sparing
 from ShuffleMixerCore.models.card import Channel, ModelCard
 from ShuffleMixerCore.models.channels import LABEL_WORDS, channel_named, channels_named, words
-from ShuffleMixerCore.models.sequence_names import around_sequence
+from ShuffleMixerCore.models.sequence_names import are_of_one_exam, around_sequence
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import read_json
 
@@ -70,37 +71,48 @@ def group_by_case(files: Sequence[Path], card: ModelCard) -> list[tuple[str, lis
         elif known or len({loose[file] for file in group}) == 1:
             ungrouped += group
         else:
-            regrouped += _split_by_name_ends(start, group)
+            regrouped += _split_by_name_ends(start, group, bool(card.needs_one_of) and len(group) < enough)
     return [*cases.items(), *regrouped, *_grouped(sorted(ungrouped), before_ending).items()]
 
 
+def other_images(files: Sequence[Path], card: ModelCard) -> list[Path]:
+    """For a model of subsets: those that lie beside its sequences and are plainly none, such as a DWI."""
+    named = {file: _stem(file) for file in files if channel_named(card.channels, _stem(file))}
+    rest = [file for file in files if named and file not in named and channel_number(file) is None]
+    return [file for file in rest if not Sparing(card).could_be_missing(_stem(file), named.values())]
+
+
 def files_in_case_folder(
-    folder: Path, channels: Sequence[Channel], spare: bool = False, order: Sequence[str] = ()
+    folder: Path,
+    channels: Sequence[Channel],
+    sparing: Sparing = NO_SPARING,
+    order: Sequence[str] = (),
+    ignored: Collection[Path] = (),
 ) -> dict[str, Path]:
-    files = [file for file in volume_files(folder) if not is_label_file(file)]
+    files = [file for file in volume_files(folder) if file not in ignored and not is_label_file(file)]
     if not files:
         raise InputError(
             f"The folder {folder} holds no scan as {FORMATS}. Give the folder of one case, or a file."
         )
-    if len(files) == len(channels) == 1:
+    if len(files) == len(channels) == 1 and not sparing.takes_subsets:
         return {channels[0].name: files[0]}
-    return files_by_name(files, channels, f"the folder {folder}", spare, order)
+    return files_by_name(files, channels, f"the folder {folder}", sparing, order)
 
 
 def files_by_name(
     files: Sequence[Path],
     channels: Sequence[Channel],
     where: str,
-    spare: bool = False,
+    sparing: Sparing = NO_SPARING,
     order: Sequence[str] = (),
 ) -> dict[str, Path]:
-    """With `spare`, one channel may be missing, unless a file is left over that could be it.
+    """The channels that `sparing` allows may be missing, unless a file is left over that could be one.
 
     Files with a `channel_number` are named by `order` or by their data set's description.
     """
-    found = _channels_of(files, channels, spare)
+    found = _channels_of(files, channels, sparing.spares_one)
     numbered = [file for file in files if channel_number(file) is not None]
-    if numbered and (order or len(set(found) - {None}) < len(channels) - spare):
+    if numbered and (order or len(set(found) - {None}) < len(channels) - sparing.spares_one):
         found = _channels_by_number(files, channels, where, order) or found
     for channel in channels:
         if found.count(channel.name) > 1:
@@ -111,16 +123,21 @@ def files_by_name(
                 f"In {where}, {candidates} could each be {channel.name}. Choose with {channel.name}=PATH."
             )
     missing = [channel.name for channel in channels if channel.name not in found]
-    allowed_missing = 1 if spare and None not in found else 0
-    if len(missing) > allowed_missing:
+    unclear = _unclear([file.name for file in files], list(map(_stem, files)), found, sparing)
+    if missing and (unclear or not sparing.allows(found)):
         hint = ""
-        if len(files) == 1 < len(channels):
+        if unclear and sparing.takes_subsets and sparing.allows(found):
+            raise InputError(
+                f"Found no {', '.join(missing)} in {where}, and cannot tell what is in {', '.join(unclear)}. "
+                "Put the sequence in each file's name, or give only the files to use, as CHANNEL=PATH."
+            )
+        if len(files) == 1 < len(channels) and not (sparing.takes_subsets and any(found)):
             hint = " For a 4D file, give their order with --channels."
         elif numbered:
             hint = " For numbered files, put their dataset.json beside them, or give --channels."
         raise InputError(
-            f"Found no {', '.join(missing)} in {where}. Put each "
-            f"channel's name in the file's name, or write {missing[0]}=PATH.{hint}"
+            f"Found no {', '.join(missing)} in {where}.{sparing.need(found)} Put each "
+            f"channel's name in the file's name, or write {sparing.example(missing)}=PATH.{hint}"
         )
     return {channel.name: files[found.index(channel.name)] for channel in channels if channel.name in found}
 
@@ -131,7 +148,7 @@ def descriptions_of(path: Path) -> list[Path]:
 
 
 def layers_by_name(
-    path: Path, channels: Sequence[Channel], order: Sequence[str], spare: bool = False
+    path: Path, channels: Sequence[Channel], order: Sequence[str], sparing: Sparing
 ) -> dict[str, int] | None:
     """A 4D file's layers are named by `order` or by its data set's description. None if by neither."""
     order_source = "--channels"
@@ -140,7 +157,12 @@ def layers_by_name(
     if not order:
         return None
     found = channels_named(channels, order)
-    if None in found or len(set(found)) < len(found) or len(found) < len(channels) - spare:
+    names_each_once = None not in found and len(set(found)) == len(found)
+    if names_each_once and (need := sparing.need(found)):
+        raise InputError(
+            f"{order_source} names the volumes of {path} {', '.join(order)}.{need} Give a scan that has one."
+        )
+    if not (names_each_once and sparing.allows(found)):
         raise InputError(
             f"{order_source} names the volumes of {path} {', '.join(order)}, and the model needs "
             f"{', '.join(channel.name for channel in channels)}. Give their order with --channels."
@@ -153,10 +175,10 @@ def series_by_name(
     folder: Path,
     channels: Sequence[Channel],
     choices: Mapping[str, str],
-    spare: bool,
+    sparing: Sparing,
 ) -> dict[str, Series]:
     """Channels that `choices` leaves open are matched by the series' descriptions and folder names."""
-    if len(channels) == 1:
+    if len(channels) == 1 and not sparing.takes_subsets:
         return {channels[0].name: choose_series(found, choices.get(channels[0].name), folder)}
     chosen = {c.name: choose_series(found, choices[c.name], folder) for c in channels if c.name in choices}
     rest = [series for series in scans_among(found) if series not in chosen.values()]
@@ -164,8 +186,23 @@ def series_by_name(
     unchosen = [channel.name for channel in channels if channel.name not in chosen]
     absent = [name for name in unchosen if name not in named]
     # If all other channels were chosen by number, unnamed series are not candidates.
-    if spare and len(absent) == 1 and (None not in named or unchosen == absent):
-        unchosen.remove(absent[0])
+    present = [*chosen, *named]
+    descriptions = [_description(series, folder) for series in rest]
+    unnamed = (
+        [] if unchosen == absent else _unclear([s.describe() for s in rest], descriptions, named, sparing)
+    )
+    if sparing.allows(present) and not unnamed:
+        unchosen = [name for name in unchosen if name not in absent]
+    elif need := sparing.need(present):
+        raise InputError(
+            f"Found no {', '.join(absent)} in {folder}.{need} If it is there, choose it with "
+            f"--series {sparing.example(absent)}=NUMBER among: {listing(found)}."
+        )
+    elif absent and sparing.takes_subsets:
+        raise InputError(
+            f"Found no {', '.join(absent)} in {folder}, and cannot tell what is in {'; '.join(unnamed)}. "
+            f"Choose every series to use with --series CHANNEL=NUMBER among: {listing(found)}."
+        )
     if unclear := [name for name in unchosen if named.count(name) != 1]:
         example = " ".join(f"--series {name}=NUMBER" for name in unclear)
         raise InputError(
@@ -178,11 +215,32 @@ def series_by_name(
     return {channel.name: chosen[channel.name] for channel in channels if channel.name in chosen}
 
 
-def _identifying_name(series: Series, folder: Path, channels: Sequence[Channel]) -> str:
-    """The series' description or folder name, whichever names a channel. Empty if they disagree."""
+def _unclear(
+    shown: Sequence[str], names: Sequence[str], found: Sequence[str | None], sparing: Sparing
+) -> list[str]:
+    """The entries of `shown` for the scans that have no channel in `found`, and could be a missing one."""
+    bound = [name for name, channel in zip(names, found, strict=True) if channel]
+    return [
+        each
+        for each, name, channel in zip(shown, names, found, strict=True)
+        if channel is None and sparing.could_be_missing(name, bound)
+    ]
+
+
+def _own_name(series: Series, folder: Path) -> str:
+    """That of the series' file or subfolder. Empty if its files lie loose in `folder`."""
     first = series.files[0]
     own = first if len(series.files) == 1 else first.parent
-    names = (series.header.description, "" if own == folder else own.name)
+    return "" if own == folder else own.name
+
+
+def _description(series: Series, folder: Path) -> str:
+    return series.header.description or _own_name(series, folder)
+
+
+def _identifying_name(series: Series, folder: Path, channels: Sequence[Channel]) -> str:
+    """The series' description or folder name, whichever names a channel. Empty if they disagree."""
+    names = (series.header.description, _own_name(series, folder))
     identifying = {channel: name for name in names if (channel := channel_named(channels, name))}
     return next(iter(identifying.values())) if len(identifying) == 1 else ""
 
@@ -198,10 +256,14 @@ def _grouped(items: Iterable[_Item], key: Callable[[_Item], str]) -> dict[str, l
     return groups
 
 
-def _split_by_name_ends(start: str, files: list[Path]) -> list[tuple[str, list[Path]]]:
-    """In `T1_anna` and `T2_anna` the end names the case. Ends that all differ are series numbers or notes."""
+def _split_by_name_ends(start: str, files: list[Path], are_few: bool) -> list[tuple[str, list[Path]]]:
+    """In `T1_anna` and `T2_anna` the end names the case. Ends that all differ are series numbers or notes.
+
+    Where a few files can be a whole case, `T1_anna` and `FLAIR_bob` may as well be two.
+    """
     groups = _grouped(files, lambda file: around_sequence(_stem(file))[1])
-    if all(len(group) == 1 for end, group in groups.items() if end):
+    may_be_several = are_few and not are_of_one_exam(list(map(_stem, files)))
+    if not may_be_several and all(len(group) == 1 for end, group in groups.items() if end):
         return [(start, files)]
     return [("_".join(filter(None, (start, end))), group) for end, group in groups.items()]
 

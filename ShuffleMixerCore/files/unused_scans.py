@@ -43,12 +43,19 @@ def warn_of_unused_scans(given: Sequence[Path], sources: Collection[Source], pro
             (),
         )
         names = list(_unused(archive.folder if archive else path, found, _is_among(used, archive)))
-        if names:
+        if names == [path.name] and path.is_file():
+            progress.warn(f"{path} was not used, since the model has no place for it.")
+        elif names:
             what = "a scan that was" if len(names) == 1 else f"{len(names)} scans that were"
             progress.warn(
                 f"{path} also holds {what} not used: {'; '.join(names)}. "
                 "To segment one, give it on its own, or as a case of its own in a batch."
             )
+
+
+def is_result(file: Path) -> bool:
+    """Whether a volume file is a label map or another of our results, by its name or its content."""
+    return _is_named_as_result(Path(file.name)) or not _may_hold_scan(file)
 
 
 def _keys(source: Source) -> Iterator[tuple[Path, int]]:

@@ -5,6 +5,7 @@ A wrong channel gives a plausible, wrong mask, so an ambiguous name matches no s
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from itertools import pairwise
 
 # Each word that names a sequence, with its weighting and any word that it implies.
@@ -43,6 +44,14 @@ _DERIVED = {
 _NOT_T2 = {
     *("star", "gre", "ffe", "fl2d", "me2d", "medic", "merge", "hemo", "swi", "swi3d", "swan"),
     *("epi", "ep2d", "dwi", "diff", "adc", "trace", "pd", "stir", "tirm"),
+}
+# A T2 TIRM or STIR may be a FLAIR, and a PD may come with its T2.
+_NEITHER_T2_NOR_FLAIR = _NOT_T2 - {"pd", "stir", "tirm"}
+_OTHER_IMAGES = {
+    *("dwi", "dti", "diff", "diffusion", "adc", "dadc", "eadc", "trace", "tracew", "colfa", "b0", "b1000"),
+    *("swi", "swi3d", "swip", "swan", "hemo", "t2star", "mip", "minip", "mag", "pha", "tof", "mra", "mrv"),
+    *("perf", "perfusion", "pwi", "dce", "dsc", "asl", "pcasl", "cbf", "cbv", "bold", "fmri", "fieldmap"),
+    *("localizer", "localiser", "loc", "scout", "aascout", "survey", "calibration"),
 }
 _KNOWN = {
     *(*_SEQUENCE_WORDS, *_T1_TECHNIQUES, *_NEUTRAL, *_CONTRAST, *_CONTRAST_IF_AFTER),
@@ -87,6 +96,20 @@ def sequence_named(name: str) -> str | None:
     return _plain_or_enhanced(terms, positions[0]) if weighting == "t1" else weighting
 
 
+def names_other_image(name: str, beside: Iterable[str] = ()) -> bool:
+    """Whether the name shows that it is none of the four sequences, as that of a DWI or a T2* does.
+
+    A word that is also in one of the names `beside` it belongs to the case, and does not count.
+    """
+    if sequence_named(name):
+        return False
+    terms = _terms(name)
+    own = set(terms).difference(*map(_terms, beside))
+    if not mentions_sequence(name):
+        return bool(own & _OTHER_IMAGES)
+    return bool(own & (_DERIVED | _OTHER_IMAGES) or ("t2" in terms and own & _NEITHER_T2_NOR_FLAIR))
+
+
 def around_sequence(name: str) -> tuple[str, str]:
     """What stands before a sequence's description, and the unknown words after it.
 
@@ -105,6 +128,16 @@ def around_sequence(name: str) -> tuple[str, str]:
     rest = re.findall(r"[\W_]*[^\W_]+", spelled[found[first].start() :])
     unknown = "".join(word for word in rest if not set(_terms(re.sub(r"[\W_]", "", word))) <= known)
     return name[: found[first - 1].end()] if first else "", re.sub(r"^[\W_]+", "", unknown)
+
+
+def are_of_one_exam(names: Iterable[str]) -> bool:
+    """Whether nothing in the names of sequences suggests several patients, as `T1_anna` and `T2_bob` do.
+
+    After the case's name, numbers that differ are taken for those of the series.
+    """
+    parts = [around_sequence(name) for name in names]
+    ends = {re.sub(r"[\W\d_]", "", end) if start else end for start, end in parts}
+    return len({start for start, _ in parts}) <= 1 and len(ends - {""}) <= 1
 
 
 def _terms(name: str) -> list[str]:

@@ -43,7 +43,7 @@ def stage_folders(card: ModelCard, depth: int = 0) -> list[Path]:
 def spared_channels(card: ModelCard) -> list[str]:
     """Those without any one of which a located card's model still runs, its stages included."""
     names = [channel.name for channel in card.channels]
-    spared = names if card.spares_a_channel else []
+    spared = [name for name in names if card.runs_on(set(names) - {name})]
     for stage in card.preprocessing:
         if isinstance(stage, ModelStage):
             folder = find_model(stage.model)
@@ -73,7 +73,7 @@ def _checked_folder(stage: ModelStage, card: ModelCard) -> Path:
         if unknown := [name for name in stage.labels if name not in names]:
             raise InputError(f"{other.name} has no label '{unknown[0]}'. Name one of: {', '.join(names)}.")
         lacking = {each.name for each in other.channels} - {each.name for each in card.channels}
-        if len(other.channels) > 1 and len(lacking) > other.spares_a_channel:
+        if len(other.channels) > 1 and not other.runs_on([each.name for each in card.channels]):
             raise InputError(f"{other.name} also needs {', '.join(sorted(lacking))}. Name another model.")
     except InputError as error:
         raise InputError(f"The stage {stage.stage} of the model {card.name} cannot run. {error}") from error

@@ -32,7 +32,9 @@ class Scan:
 def problemWithVolumes(card: ModelCard, volumes: dict[str, Any], mayRepeat: bool = False) -> str | None:
     """Why the model cannot run on these volumes, given by channel name; None when it can."""
     missing = [channel.title for channel in card.channels if volumes.get(channel.name) is None]
-    if len(missing) > card.spares_a_channel:
+    if not card.runs_on([name for name, volume in volumes.items() if volume is not None]):
+        if needed := [channel.title for channel in card.channels if channel.name in card.needs_one_of]:
+            return f"Choose a volume for {' or '.join(needed)}. The others may stay empty."
         return f"Choose a volume for {', '.join(missing)}.{' One may stay empty.' * card.spares_a_channel}"
     titles: dict[Any, str] = {}
     for channel in card.channels:

@@ -78,7 +78,7 @@ class Choices:
         if situation == self._guessedFrom:
             return
         self._guessedFrom = situation
-        before, guesses = self.volumes(card), guessVolumes(card.channels, scans)
+        before, guesses = self.volumes(card), guessVolumes(card, scans)
         chosen = {name: v for name, v in before.items() if v and v.GetID() != self._guesses.get(name)}
         # If the guesses disagree with the user's own choices, they may be another patient's scans.
         trusted = all(guesses.get(channel) is volume for channel, volume in chosen.items())

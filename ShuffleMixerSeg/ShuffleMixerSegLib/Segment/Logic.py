@@ -40,8 +40,8 @@ class SegmentLogic(BaseLogic):
     ) -> SegmentJob:
         """Start segmenting and return at once. Raises InputError when the run cannot start.
 
-        volumes: a volume node, or a dictionary of them by the model's channel names. One may be missing
-            if the card says `spares_a_channel`.
+        volumes: a volume node, or a dictionary of them by the model's channel names. Some may be missing
+            if the card says `spares_a_channel` or `needs_one_of`.
         model: the name of a built-in or published model, or a model folder.
         output: a segmentation node, or None for a new one. Only segments that a model made and that nobody
             has edited are replaced.

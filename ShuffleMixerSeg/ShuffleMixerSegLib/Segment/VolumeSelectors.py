@@ -1,17 +1,21 @@
 """One volume selector for each channel of the chosen model."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import qt
 import slicer
 
-from ShuffleMixerCore.models.card import Channel
-from ShuffleMixerCore.models.channels import match_channels
+from ShuffleMixerCore.models.card import Channel, ModelCard
+from ShuffleMixerCore.models.channels import channels_named, match_channels
+from ShuffleMixerCore.models.sequence_names import are_of_one_exam
 
 from ..Panels.NodeSelectors import NodeSelectors
 from ..Panels.Widgets import showNode
 from ..Scene.Scans import VOLUME_CLASS
+
+_SERIES_NUMBER = re.compile(r"^\d+: ")  # the DICOM module puts it before the description
 
 
 class VolumeSelectors:
@@ -58,9 +62,15 @@ class VolumeSelectors:
         self._rows.append((label, selector))
 
 
-def guessVolumes(channels: Sequence[Channel], volumes: list[Any]) -> dict[str, Any]:
+def guessVolumes(card: ModelCard, volumes: list[Any]) -> dict[str, Any]:
     """Match volumes to channels by name. With one channel and one volume, the name does not matter."""
+    channels, names = card.channels, [volume.GetName() for volume in volumes]
     if len(channels) == len(volumes) == 1:
         return {channels[0].name: volumes[0]}
-    matches = match_channels(channels, [volume.GetName() for volume in volumes])
+    matches = match_channels(channels, names)
+    if card.needs_one_of and len(matches) < len(channels) - 1:
+        # A few matches are enough to run, so they must not be the remains of several exams.
+        named = [name for name, found in zip(names, channels_named(channels, names), strict=True) if found]
+        if len(named) > len(matches) or not are_of_one_exam(_SERIES_NUMBER.sub("", name) for name in named):
+            return {}
     return {channel: volumes[index] for channel, index in matches.items()}
