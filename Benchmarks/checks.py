@@ -9,24 +9,19 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from degrading import NORMALIZATIONS, Fault, Volumes, faults, moved, normalized
+from degrading import NORMALIZATIONS, Fault, Volumes, faults, normalized
 from measuring import DATA
 
 from ShuffleMixerCore.files.reading import read_volume
-from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import Model, load_model
-from ShuffleMixerCore.preprocessing.registration import register
 from ShuffleMixerCore.preprocessing.steps import StagedScan
 from ShuffleMixerCore.runtime.device import Device, choose_device
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.segmentation.checks.findings import Kind
 from ShuffleMixerCore.segmentation.checks.inspection import check_scan
-from ShuffleMixerCore.segmentation.checks.mirroring import MIN_MIRROR_GAIN, mirror_gains
 from ShuffleMixerCore.segmentation.checks.orientation_search import can_try_orientations
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
-from ShuffleMixerCore.segmentation.checks.sequences import on_one_grid
 from ShuffleMixerCore.segmentation.checks.structures import measure_structures
 from ShuffleMixerCore.segmentation.pipeline import segment
 from ShuffleMixerCore.training.data.binding import bind
@@ -128,29 +123,12 @@ def renormalized(case: Case, model: Model, device: Device) -> Iterator[str]:
         yield f"{method}: {'the same' if len(result.warnings) == len(plain.warnings) else 'other'} warnings"
 
 
-def registered(case: Case) -> Iterator[str]:
-    """Prints how much better each sequence fits the first one's mirror image, if moved and if mirrored."""
-    name, volumes, _ = case
-    (first, fixed), *others = volumes.items()
-    given = {first: fixed}
-    for channel, each in others:
-        given[f"{channel}, moved"] = moved(each, "xyz", [4, -3, 6], (5, -4, 3))
-        given[f"{channel}, mirrored"] = each.with_voxels(
-            np.flip(each.voxels, Orientation.of(each.affine).axes[0])
-        )
-    sample, *samples = on_one_grid(register(given, SILENT)[0]).values()
-    for fault, gain in zip(list(given)[1:], mirror_gains(sample, samples), strict=True):
-        print(f"{name}, {fault}: {gain:.2f}")
-        yield f"{fault}: {'warned of' if gain > MIN_MIRROR_GAIN else 'silent'}"
-
-
 def main() -> None:
     measures = {
         "ordinary": ordinary,
         "degraded": lambda *arguments: degraded(*arguments, with_network=False),
         "turned": lambda *arguments: degraded(*arguments, with_network=True),
         "normalized": renormalized,
-        "registered": lambda case, *_: registered(case),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)

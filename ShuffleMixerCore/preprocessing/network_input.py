@@ -83,7 +83,7 @@ def _check_coverage(volume: Volume, reference: Volume, covered: np.ndarray, prog
     if share < MIN_CHANNEL_OVERLAP:
         raise InputError(
             f"{volume.name} covers only {share:.0%} of {reference.name}. "
-            "Give volumes of the same patient, registered to each other."
+            "Give whole volumes of one examination."
         )
     if share < 0.95:
         progress.warn(f"{volume.name} covers only {share:.0%} of {reference.name}. Do not trust the rest.")

@@ -1,7 +1,7 @@
 """What the stages before resampling did to one scan, and how to undo it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,15 @@ class Registered:
     """`transforms` map each channel's RAS to the first one's. That one is fixed, so labels are unchanged."""
 
     transforms: Mapping[str, np.ndarray]
+
+    def moved(self, volumes: Mapping[str, Volume]) -> dict[str, Volume]:
+        """The same voxels with moved affines. A channel whose transform is the identity is not copied."""
+        return {
+            name: each
+            if np.array_equal(self.transforms[name], np.eye(4))
+            else replace(each, affine=self.transforms[name] @ each.affine, forms=None)
+            for name, each in volumes.items()
+        }
 
     def forward(self, labels: Volume) -> Volume:
         return labels

@@ -32,17 +32,8 @@ def misaligned(samples: list[Volume], share_edges: bool) -> list[Volume]:
     return found
 
 
-def edge_fits(sample: Volume, others: list[Volume]) -> list[float]:
-    """How well each of `others` shares the sample's edges: the sum over octants, each at its best shift."""
-    spectra = list(_edge_spectra(sample))
-    return [
-        sum(float(_correlation(a, b).max()) for a, b in zip(spectra, _edge_spectra(other), strict=True))
-        for other in others
-    ]
-
-
-def _edge_spectra(sample: Volume) -> Iterator[np.ndarray]:
-    """Per octant, the transform of the edges' directions without signs (normalized gradient fields)."""
+def edge_field(sample: Volume) -> np.ndarray:
+    """(6, i, j, k): the edges' directions without their signs (normalized gradient fields)."""
     gradient = np.stack(np.gradient(sample.voxels, *sample.spacing)).astype(np.float32)
     # A mask's outline is left out: one mask is often laid over all sequences, aligned or not.
     gradient *= ndimage.minimum_filter(sample.voxels != 0, 3)
@@ -51,11 +42,14 @@ def _edge_spectra(sample: Volume) -> Iterator[np.ndarray]:
     gradient /= np.sqrt(energy)
     isotropic = (gradient**2).mean(axis=0)
     pairs = combinations_with_replacement(range(3), 2)
-    field = np.stack(
-        [gradient[a] ** 2 - isotropic if a == b else gradient[a] * gradient[b] for a, b in pairs]
-    )
-    halves = [(slice(0, size // 2), slice(size // 2, None)) for size in energy.shape]
-    shape = [2 * fft.next_fast_len(size // 4 + 2, real=True) for size in energy.shape]
+    return np.stack([gradient[a] ** 2 - isotropic if a == b else gradient[a] * gradient[b] for a, b in pairs])
+
+
+def _edge_spectra(sample: Volume) -> Iterator[np.ndarray]:
+    """The Fourier transform of each octant of the edge field."""
+    field = edge_field(sample)
+    halves = [(slice(0, size // 2), slice(size // 2, None)) for size in sample.voxels.shape]
+    shape = [2 * fft.next_fast_len(size // 4 + 2, real=True) for size in sample.voxels.shape]
     for octant in product(*halves):
         block = field[:, *octant]
         yield fft.rfftn(block - block.mean(axis=(1, 2, 3), keepdims=True), shape, axes=(1, 2, 3))

@@ -15,6 +15,7 @@ class Kind(Enum):
     SKULL = auto()
     MIRRORED = auto()
     MISALIGNED = auto()
+    LARGE_MOTION = auto()
     PARTIAL = auto()
     MISSING_SEQUENCE = auto()
     EXCHANGED = auto()

@@ -10,7 +10,6 @@ from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan,
 from ShuffleMixerCore.segmentation.checks.body import Body, find_body
 from ShuffleMixerCore.segmentation.checks.crops import cut_by_crops
 from ShuffleMixerCore.segmentation.checks.findings import CONSEQUENCES, Finding, Kind, causes_first
-from ShuffleMixerCore.segmentation.checks.mirroring import mirrored_channels
 from ShuffleMixerCore.segmentation.checks.orientation_search import (
     QuickSegmenter,
     better_orientation,
@@ -18,16 +17,13 @@ from ShuffleMixerCore.segmentation.checks.orientation_search import (
 )
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
 from ShuffleMixerCore.segmentation.checks.refusals import UnsuitableError, length_refusals, refusals
+from ShuffleMixerCore.segmentation.checks.registration_warnings import registration_warnings
 from ShuffleMixerCore.segmentation.checks.result_warnings import count_plausible, result_warnings
 from ShuffleMixerCore.segmentation.checks.scan_warnings import scan_warnings
 from ShuffleMixerCore.segmentation.checks.sequences import on_one_grid, without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import MeasuredStructure
 
-_CORRECTED_BY: dict[Kind, type[Step]] = {
-    Kind.SKULL: Masked,
-    Kind.MISALIGNED: Registered,
-    Kind.PARTIAL: Registered,
-}
+_CORRECTED_BY: dict[Kind, type[Step]] = {Kind.SKULL: Masked}
 _NO_SEARCH_AFTER = {
     Kind.FORCED,
     Kind.TILTED,
@@ -59,6 +55,9 @@ def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:
     after that stage.
     """
     given = without_blanks(scan.before)
+    registrations = [step for step in scan.steps if isinstance(step, Registered)]
+    for registration in registrations:  # the voxels stay as they were given
+        given = registration.moved(given)
     prepared = with_expected_backgrounds(given, card)
     samples = on_one_grid(prepared)
     refused = [*refusals(given, samples, card), *length_refusals(next(iter(scan.after.values())), card)]
@@ -73,8 +72,8 @@ def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:
             found = [each for each in found if each.kind is not kind] + [
                 each for each in again if each.kind is kind
             ]
-    if registered := scan.after_last(Registered):
-        found += mirrored_channels(on_one_grid({name: registered[name] for name in given}))
+    if registrations:
+        found += registration_warnings(prepared, registrations[-1], card)
     if next(iter(prepared.values())) is not next(iter(given.values())):
         # A card that release 1 derived from standardized scans has the grid's cross section, not the body's.
         found = [each for each in found if each.kind is not Kind.BODY_SIZE]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.stages import Register
 from ShuffleMixerCore.segmentation.checks.alignment import misaligned
 from ShuffleMixerCore.segmentation.checks.coverage import Coverage
 from ShuffleMixerCore.segmentation.checks.enhancement import MIN_ENHANCEMENT, enhancement
@@ -21,7 +22,9 @@ def sequence_warnings(
         return
     # Where a sequence is blank, its edges fit at no shift.
     share_edges = card.modality == "MR" and not any(each.is_smaller for each in coverage.values())
-    unaligned = misaligned(list(samples.values()), share_edges)
+    # After the stage `register`, `registration_warnings` judges the alignment.
+    registers = any(isinstance(stage, Register) for stage in card.preprocessing)
+    unaligned = [] if registers else misaligned(list(samples.values()), share_edges)
     for name, covered in coverage.items():
         if covered.is_smaller or not unaligned:
             yield Finding(

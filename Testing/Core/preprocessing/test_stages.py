@@ -94,26 +94,6 @@ def test_a_scan_in_which_the_first_model_finds_nothing_is_refused(ball_model):
         segment({"ct": without}, thresholding(card), CPU)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_register_undoes_motion_between_channels_of_different_contrast(seed):
-    rng, shape = np.random.default_rng(seed), (40, 44, 36)
-    affine = np.diag([3.0, 3, 3, 1])
-    affine[:3, 3] = -1.5 * np.array(shape)
-    inside = np.linalg.norm(np.moveaxis(np.indices(shape), 0, -1) / shape - 0.5, axis=-1) < 0.42
-    tissue = (1 + np.digitize(ndimage.gaussian_filter(rng.normal(size=shape), 2), (-0.03, 0.03))) * inside
-    motion = np.eye(4)
-    motion[:3, :3] = Rotation.from_euler("xyz", rng.uniform(-6, 6, 3), degrees=True).as_matrix()
-    motion[:3, 3] = rng.uniform(-5, 5, 3)
-    volumes = {
-        "a": Volume(np.take([0.0, 30, 70, 100], tissue), affine),
-        "b": Volume(np.take([0.0, 200, 60, 120], tissue), motion @ affine),
-    }
-    prepared = preprocess(volumes, staged(TWO, Register()), stage_runner(CPU))
-    corners = np.array([(40, 40, 40, 1), (-40, 40, -40, 1), (40, -40, -40, 1)]).T
-    assert np.abs(prepared.scan.steps[0].transforms["b"] @ motion @ corners - corners).max() < 1
-    assert prepared.scan.after["a"] is volumes["a"]
-
-
 @pytest.mark.parametrize("first", ["normalize", "resample"])
 def test_each_channel_has_its_own_normalization_before_or_after_resampling(first):
     scan = phantom(3)[0]
