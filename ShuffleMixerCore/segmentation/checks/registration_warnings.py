@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ShuffleMixerCore.imaging.grids import affine_at, box_around, cropped, shape_at
@@ -33,7 +34,8 @@ def registration_warnings(
     first, *others = map(_coarse, volumes.values())
     yield from _first_is_partial(first, others)
     first, *samples = _on_first_grid(first, others)
-    center = first.affine @ (*(np.array(first.voxels.shape) - 1) / 2, 1)
+    tissue = tissue_of(first)
+    center = first.affine @ (*ndimage.center_of_mass(tissue if tissue.any() else ~tissue), 1)
     share_edges = card.modality == "MR"
     for name, sample, fit in zip(list(volumes)[1:], samples, edge_fits(first, samples), strict=True):
         degrees, mm = _motion(step.transforms[name], center)
@@ -47,8 +49,8 @@ def registration_warnings(
             yield Finding(
                 Kind.MISALIGNED,
                 f"The anatomy in {sample.name} seems not to be aligned with {first.name}, even after "
-                "registration. It may be another patient's, or have moved too far. Do not trust the mask. "
-                f"{_REMEDY}",
+                "registration. It may be another patient's, or the patient moved too far or during the scan. "
+                "Do not trust the mask; check that both are of one examination, or leave the sequence out.",
             )
         elif round(degrees) > TESTED_DEGREES or round(mm) > TESTED_MM:
             yield Finding(
