@@ -14,6 +14,7 @@ from ShuffleMixerCore.api.reporting import issue_warnings, reporting
 from ShuffleMixerCore.files.source import Source
 from ShuffleMixerCore.inference.quality import QUALITIES
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.volumetry import paired_totals
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT
@@ -29,13 +30,20 @@ class SegmentationResult:
     Attributes:
         labels: The label map on the scan's grid, or on that of the model's first given channel.
         label_values: Each label's value in `labels`, by name. The background is 0.
-        volumes_ml: Each label's volume in mL, by name. It is 0 for one that was not found.
+        volumes_ml: Each label's volume in mL, by name. It is 0 for one that was not found or not assessed.
+        totals_ml: The volumes of the model's unions of labels, such as the whole tumor, by name.
+        asymmetry_percent: For each total of a left and a right label, 200 (left - right) / (left + right).
+            It is None if a side is missing.
+        not_assessed: The names of the labels and totals that the given sequences cannot show.
         warnings: Reasons to doubt the result.
     """
 
     labels: sitk.Image = field(repr=False)
     label_values: dict[str, int] = field(repr=False)
     volumes_ml: dict[str, float]
+    totals_ml: dict[str, float]
+    asymmetry_percent: dict[str, float | None]
+    not_assessed: tuple[str, ...]
     warnings: tuple[str, ...]
     _segmentation: Segmentation = field(repr=False)
     _card: ModelCard = field(repr=False)
@@ -116,10 +124,16 @@ def segment(
     else:
         grid = ImageGrid.of_file(sources[first].path, result.labels)
     issue_warnings(warnings)
+    paired = paired_totals(card)
     return SegmentationResult(
         labels=grid.image(result.labels.voxels),
         label_values={label.name: label.value for label in card.labels},
         volumes_ml={label.name: float(result.volumes_ml[label.value]) for label in card.labels},
+        totals_ml={total.name: float(total.volume_ml) for total in result.totals},
+        asymmetry_percent={
+            each.name: each.asymmetry_percent for each in result.totals if each.name in paired
+        },
+        not_assessed=result.not_assessed,
         warnings=tuple(warnings),
         _segmentation=result,
         _card=card,

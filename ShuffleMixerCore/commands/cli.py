@@ -83,6 +83,12 @@ def _segment_options(segment: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="also write the volumes and warnings to a .json file",
     )
+    add(
+        "--stages",
+        type=plain_path,
+        metavar="DIR",
+        help="also write the registered sequences and the brain mask, to check them",
+    )
 
 
 def _batch_options(batch: argparse.ArgumentParser) -> None:

@@ -7,10 +7,13 @@ from pathlib import Path
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.files.inputs import NO_HINTS, Hints, bind_inputs
-from ShuffleMixerCore.models.card import RESEARCH_ONLY
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard
 from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.stage_models import checkable_results
+from ShuffleMixerCore.models.volumetry import ASYMMETRY_FORMULA, NOT_ASSESSED, decimals, volume_text
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.segmentation.one_case import Outputs, Report, Segmenter
 
@@ -18,10 +21,12 @@ from ShuffleMixerCore.segmentation.one_case import Outputs, Report, Segmenter
 def run(options: Namespace) -> None:
     model = load_model(find_model(options.model))
     model.card.require("segmentation")
+    if options.stages and not checkable_results(model.card):
+        raise InputError(f"The model {model.card.name} neither registers nor masks a scan. Omit --stages.")
     segment_files(
         options.inputs,
         Segmenter(model, choose_device(options.device), options.quality, options.force),
-        Outputs(options.output, options.uncertainty, options.report),
+        Outputs(options.output, options.uncertainty, options.report, stages=options.stages),
         Hints(tuple(options.series), options.channels),
     )
 
@@ -37,17 +42,25 @@ def segment_files(
         report = segmenter.run(sources, outputs, progress, warnings)
     if outputs.report:
         write_json(outputs.report, asdict(report))
-    _print(report, outputs.paths())
+    _print(report, segmenter.model.card, [*outputs.paths(), *filter(None, [outputs.stages])])
     return report
 
 
-def _print(report: Report, written: Sequence[Path]) -> None:
+def _print(report: Report, card: ModelCard, written: Sequence[Path]) -> None:
     print(*(f"{channel}: {source}" for channel, source in report.inputs.items()), sep="\n")
     print(f"Device: {report.device}")
-    width = max(len(label.name) for label in report.labels)
-    for label in report.labels:
-        volume = f"{label.volume_ml:.1f} mL" if label.volume_ml else "not found"
-        print(f"{label.value:4}  {label.name:{width}}  {volume:>10}")
+    rows = [
+        *((str(each.value), each.name, each.volume_ml, (each.value,)) for each in report.labels),
+        *(("", each.name, each.volume_ml, each.values) for each in report.totals),
+    ]
+    width, figures = max(len(row[1]) for row in rows), len(NOT_ASSESSED) if report.not_assessed else 10
+    for value, name, volume_ml, values in rows:
+        absent = NOT_ASSESSED if name in report.not_assessed else "not found"
+        volume = f"{volume_text(volume_ml, decimals(card, values))} mL" if volume_ml else absent
+        print(f"{value:>4}  {name:{width}}  {volume:>{figures}}")
+    for total in report.totals:
+        if total.asymmetry_percent is not None:
+            print(f"Asymmetry of {total.name}: {total.asymmetry_percent:+z.1f}%, as {ASYMMETRY_FORMULA}")
     if place := report.least_certain_ras_mm:
         print(f"Least certain at R,A,S = {','.join(f'{mm:.1f}' for mm in place)} mm")
     print(f"Wrote {', '.join(map(str, written))}. {RESEARCH_ONLY}")

@@ -6,6 +6,7 @@ from typing import Literal
 
 Side = Literal["left", "right"]
 LAYOUT_SHAPE = (6, 6, 6)
+_SMALL_ML = 15.0
 
 
 def _check_range(name: str, limits: tuple[float, float] | None) -> None:
@@ -26,6 +27,11 @@ class Structure:
 
     def __post_init__(self) -> None:
         _check_range("volume_ml", self.volume_ml)
+
+    @property
+    def decimals(self) -> int:
+        """With which its volume in mL is shown."""
+        return 2 if self.volume_ml and self.volume_ml[1] <= _SMALL_ML else 1
 
 
 @dataclass(frozen=True)

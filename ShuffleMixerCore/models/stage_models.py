@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ShuffleMixerCore.models.card import CARD_FILE, RESTORE_REMEDY, WEIGHTS_FILE, ModelCard, read_card
 from ShuffleMixerCore.models.library import catalog_names, find_model, require_weights
-from ShuffleMixerCore.models.stages import ModelStage
+from ShuffleMixerCore.models.stages import Mask, ModelStage, Register
 from ShuffleMixerCore.runtime.errors import InputError
 
 _MAX_DEPTH = 4  # of models whose stages run further models; the limit also ends a cycle
@@ -55,6 +55,20 @@ def spared_channels(card: ModelCard) -> list[str]:
                 needed -= set(spared_channels(other))
             spared = [name for name in spared if name not in needed]
     return spared
+
+
+def mask_name(card: ModelCard) -> str:
+    """Such as `brain mask`, after the catalog model of the last stage `mask`. Empty without that stage."""
+    models = [stage.model for stage in card.preprocessing if isinstance(stage, Mask)]
+    if not models:
+        return ""
+    return f"{models[-1]} mask" if models[-1] in catalog_names() else "mask"
+
+
+def checkable_results(card: ModelCard) -> list[str]:
+    """The names of what the stages make that a user can check."""
+    registers = any(isinstance(stage, Register) for stage in card.preprocessing)
+    return list(filter(None, ("registered sequences" * registers, mask_name(card))))
 
 
 def model_files(folder: Path) -> list[Path]:

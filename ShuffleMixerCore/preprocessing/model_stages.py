@@ -1,6 +1,6 @@
 """The stages `mask` and `crop`, which keep what another model finds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +17,8 @@ from ShuffleMixerCore.preprocessing.steps import Cropped, Masked
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 
-# Segments volumes with a model, and returns the label map.
-RunModel = Callable[[Mapping[str, Volume], Model, Progress], Volume]
+# Segments volumes with a model, and returns the label map. It warns only of the labels with these values.
+RunModel = Callable[[Mapping[str, Volume], Model, Progress, Collection[int]], Volume]
 
 
 class NoTargetError(InputError):
@@ -32,19 +32,25 @@ def find_target(
     model, first = cached_model(find_model(stage.model)), next(iter(volumes.values()))
     other, inputs = model.card, volumes
     if len(other.channels) == 1:
-        if (channel := stage.channel or next(iter(volumes))) not in volumes:
+        shown = (name for name, volume in volumes.items() if volume.voxels.any())  # zeros count as missing
+        if (channel := stage.channel or next(shown, next(iter(volumes)))) not in volumes:
             raise InputError(f"The model {card.name} needs {channel} to {stage.stage} the scan. Give it.")
         inputs = {other.channels[0].name: volumes[channel]}
     wanted = [label for label in other.labels if label.name in stage.labels or not stage.labels]
-    prefixed = replace(
-        progress, warn=lambda message: progress.warn(f"From {other.name}, run first: {message}")
+    values, names = [label.value for label in wanted], [label.name for label in wanted]
+    step = f"Finding the {' and '.join(names)}" if len(names) <= 2 else f"Running {other.name} first"
+    as_one_step = replace(
+        progress,
+        on_update=lambda fraction, _: progress.on_update(fraction, step),
+        warn=lambda message: progress.warn(f"From {other.name}, run first: {message}"),
     )
-    labels = run(inputs, model, prefixed)
-    found = _on_grid(labels.with_voxels(np.isin(labels.voxels, [label.value for label in wanted])), first)
+    labels = run(inputs, model, as_one_step, values)
+    found = _on_grid(labels.with_voxels(np.isin(labels.voxels, values)), first)
     if not found.any():
+        sought = " or ".join(names) if stage.labels or len(names) <= 2 else "something"
         raise NoTargetError(
             f"The model {card.name} looks only where {other.name} finds "
-            f"{' or '.join(stage.labels) or 'something'}, and {first.name} shows no such place. "
+            f"{sought}, and {first.name} shows no such place. "
             "Check that it is the right scan."
         )
     return found

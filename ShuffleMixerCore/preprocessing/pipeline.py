@@ -51,14 +51,23 @@ def preprocess(
     """
     scan = StagedScan(given_channels(volumes, card))
     after = with_expected_backgrounds(scan.before, card)  # now, since a crop may show no background
-    count = len(card.preprocessing) - 1  # the last two, normalize and resample, run as one
+    work = stage_work(card, len(volumes))
+    ends = np.cumsum([0, *work]) / sum(work)
     for index, stage in enumerate(card.preprocessing[:-2]):
-        part = progress.part(index / count, (index + 1) / count)
+        part = progress.part(float(ends[index]), float(ends[index + 1]))
         after, step = _apply(stage, after, card, run_model, part)
         scan = StagedScan(scan.before, (*scan.steps, step), (*scan.results, after))
-    last = replace(progress.part(1 - 1 / count, 1), warn=progress.warn if warns_of_coverage else SILENT.warn)
+    last = replace(
+        progress.part(float(ends[-2]), 1), warn=progress.warn if warns_of_coverage else SILENT.warn
+    )
     image, grid = network_input(after, card, last, torch_device)
     return Preprocessed(scan, image, grid)
+
+
+def stage_work(card: ModelCard, channels: int) -> list[float]:
+    """Each stage's rough time, against 1 for running the network. The last two stages run as one."""
+    stages = card.preprocessing[:-2]
+    return [*(0.25 * (channels - 1) if isinstance(stage, Register) else 0.75 for stage in stages), 0.07]
 
 
 def _apply(
@@ -68,7 +77,7 @@ def _apply(
         case Register():
             from ShuffleMixerCore.preprocessing.registration import register  # no other stage needs SimpleITK
 
-            return register(volumes, progress)
+            return register(volumes, progress.part(0, 1, "Registering the sequences"))
         case Mask():
             return mask(stage, volumes, find_target(stage, volumes, card, run_model, progress), card)
         case Crop():

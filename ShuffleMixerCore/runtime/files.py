@@ -78,3 +78,22 @@ def replacing(path: Path) -> Iterator[Path]:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.replace(path)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yields a new folder, which replaces `path` with all that it holds only if the block succeeds."""
+    with explained_write_errors(path):
+        real = path.resolve()
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent) as folder:
+            draft, earlier = Path(folder, "new"), Path(folder, "earlier")
+            draft.mkdir()
+            yield draft
+            try:
+                if real.exists():
+                    real.rename(earlier)
+                draft.rename(real)
+            finally:
+                if earlier.exists() and not real.exists():
+                    earlier.rename(real)

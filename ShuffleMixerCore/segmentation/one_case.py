@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.inference.quality import Quality
 from ShuffleMixerCore.models.card import CARD_FILE, RESEARCH_ONLY, ModelCard
 from ShuffleMixerCore.models.source import SOURCE_FILE
+from ShuffleMixerCore.models.volumetry import Total
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
@@ -24,6 +25,7 @@ from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.label_file import try_label_file, write_label_file
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
+from ShuffleMixerCore.segmentation.stage_results import check_stage_folder, write_stage_results
 
 RESULT_ENDINGS = (*OUTPUT_ENDINGS, ".dcm")
 _MODEL_FILES = (CARD_FILE, "run.json", "metrics.json", SOURCE_FILE)  # those that an output could be named as
@@ -32,12 +34,13 @@ _MODALITIES = ("CT", "MR", "PT", "NM", "US")  # converters write others, such as
 
 @dataclass(frozen=True)
 class Outputs:
-    """With a `draft`, the labels go there, and the caller moves them to `labels`."""
+    """With a `draft`, the labels go there, and the caller moves them to `labels`. `stages` is a folder."""
 
     labels: Path
     uncertainty: Path | None = None
     report: Path | None = None
     draft: Path | None = None
+    stages: Path | None = None
 
     def paths(self) -> list[Path]:
         return [path for path in (self.labels, self.uncertainty, self.report) if path]
@@ -49,6 +52,11 @@ class Outputs:
             check_output(self.uncertainty)
         if self.report:
             check_output(self.report, (".json",))
+        if self.stages:
+            check_stage_folder(self.stages)
+            for path in self.paths():
+                if any(same_file(self.stages, each) for each in (path, *path.resolve().parents)):
+                    raise InputError(f"{path} lies in {self.stages}. Give the stages a folder of their own.")
         for first, second in combinations(self.paths(), 2):
             if same_file(first, second):
                 raise InputError(f"{first} is named for two outputs. Give each its own file.")
@@ -58,7 +66,7 @@ class Outputs:
                 raise InputError(f"{path} is part of a model, which would be lost. Choose another name.")
 
     def check_against(self, sources: Mapping[str, Source]) -> None:
-        for path in filter(Path.exists, self.paths()):
+        for path in filter(Path.exists, [*self.paths(), *(self.stages.glob("*") if self.stages else ())]):
             if any(same_file(path, file) for source in sources.values() for file in _files_behind(source)):
                 raise InputError(f"{path} is also an input, which would be lost. Choose another name for it.")
             if path.suffix == ".dcm" and has_slices(path):
@@ -95,6 +103,8 @@ class Report:
     inputs: dict[str, str]
     output: str
     labels: tuple[LabelVolume, ...]
+    totals: tuple[Total, ...] = ()
+    not_assessed: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     least_certain_ras_mm: tuple[float, float, float] | None = None
     stamp: str | None = None
@@ -114,11 +124,15 @@ class Segmenter:
         outputs.check_against(sources)
         card = self.model.card
         try_label_file(outputs.labels, card, sources, progress)
-        result = self.segment(sources, progress.part(0, 0.97), uncertainty=bool(outputs.uncertainty))
+        result = self.segment(
+            sources, progress.part(0, 0.97), bool(outputs.uncertainty), bool(outputs.stages)
+        )
         progress.part(0.97, 1, "Writing").update(0)
         _write_labels(result, card, sources, outputs, warnings)
         if outputs.uncertainty and result.uncertainty:
             write_volume(result.uncertainty, outputs.uncertainty)
+        if outputs.stages and result.stages:
+            write_stage_results(result.stages, card, outputs.stages)
         return Report(
             model=card.name,
             quality=self.quality,
@@ -129,12 +143,18 @@ class Segmenter:
                 LabelVolume(label.value, label.name, round(result.volumes_ml[label.value], 6))
                 for label in card.labels
             ),
+            totals=tuple(map(_rounded, result.totals)),
+            not_assessed=result.not_assessed,
             warnings=tuple(warnings),
             least_certain_ras_mm=result.least_certain,
         )
 
     def segment(
-        self, inputs: Mapping[str, Source | Volume], progress: Progress, uncertainty: bool = False
+        self,
+        inputs: Mapping[str, Source | Volume],
+        progress: Progress,
+        uncertainty: bool = False,
+        stage_results: bool = False,
     ) -> Segmentation:
         """Reads the inputs that are not volumes yet, and writes nothing."""
         sources = sources_among(inputs)
@@ -143,7 +163,9 @@ class Segmenter:
         volumes = {channel: each for channel, each in inputs.items() if isinstance(each, Volume)}
         if sources:
             volumes |= read_sources(sources, progress.part(0, 0.08, "Reading the scan"))
-        options = SegmentOptions(quality=self.quality, force=self.force, uncertainty=uncertainty)
+        options = SegmentOptions(
+            quality=self.quality, force=self.force, uncertainty=uncertainty, stage_results=stage_results
+        )
         return segment(volumes, self.model, self.device, progress.part(0.08, 1), options)
 
     def check_modality(self, name: str, modality: str, progress: Progress) -> None:
@@ -157,6 +179,11 @@ class Segmenter:
             if not self.force:
                 raise UnsuitableError(refusal)
             progress.warn(refusal)
+
+
+def _rounded(total: Total) -> Total:
+    asymmetry = total.asymmetry_percent and round(total.asymmetry_percent, 4)
+    return replace(total, volume_ml=round(total.volume_ml, 6), asymmetry_percent=asymmetry)
 
 
 def sources_among(inputs: Mapping[str, Source | Volume]) -> dict[str, Source]:

@@ -1,6 +1,6 @@
 """The whole job: preprocess, check the scan, predict, restore, check the result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,22 +16,28 @@ from ShuffleMixerCore.inference.fallback import with_cpu_fallback
 from ShuffleMixerCore.inference.test_time_augmentation import predict_at_quality
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.stages import Crop
+from ShuffleMixerCore.models.volumetry import Total, merges, not_assessed, totals_of
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.preprocessing.grid import Grid
 from ShuffleMixerCore.preprocessing.model_stages import RunModel
 from ShuffleMixerCore.preprocessing.network_input import given_channels, network_input
-from ShuffleMixerCore.preprocessing.pipeline import preprocess
+from ShuffleMixerCore.preprocessing.pipeline import preprocess, stage_work
 from ShuffleMixerCore.preprocessing.restore import restore_labels
 from ShuffleMixerCore.preprocessing.steps import Cropped, StagedScan
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.checks.coverage import can_tell_coverage
+from ShuffleMixerCore.segmentation.checks.findings import Finding
 from ShuffleMixerCore.segmentation.checks.inspection import CheckedScan, check_result, check_scan
+from ShuffleMixerCore.segmentation.checks.omissions import expecting_merges, speck_warning
 from ShuffleMixerCore.segmentation.checks.refusals import is_too_long
+from ShuffleMixerCore.segmentation.checks.sequences import without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import measure_structures
 from ShuffleMixerCore.segmentation.options import DEFAULT_OPTIONS, SegmentOptions
-from ShuffleMixerCore.segmentation.postprocessing import remove_small_components
+from ShuffleMixerCore.segmentation.postprocessing import merge_labels, remove_small_components, remove_specks
 from ShuffleMixerCore.segmentation.region import Selection, select
+from ShuffleMixerCore.segmentation.stage_results import StageResults
+from ShuffleMixerCore.segmentation.stage_warnings import StageWarnings
 from ShuffleMixerCore.segmentation.uncertainty import label_uncertainty, least_certain_point
 
 
@@ -41,6 +47,8 @@ class Segmentation:
 
     `uncertainty` is uint8 from 0 to 100 on the same grid, and `least_certain` a point in RAS mm.
     Both are None unless asked for, and the point also when nothing is uncertain.
+    `not_assessed` names the labels and totals that the given channels cannot show. Their volumes are 0.
+    `stages` is None unless asked for.
     """
 
     labels: Volume
@@ -49,6 +57,9 @@ class Segmentation:
     warnings: tuple[str, ...] = ()
     uncertainty: Volume | None = None
     least_certain: tuple[float, float, float] | None = None
+    totals: tuple[Total, ...] = ()
+    not_assessed: tuple[str, ...] = ()
+    stages: StageResults | None = None
 
 
 def segment(
@@ -68,7 +79,7 @@ def segment(
     first, scan = next(iter(volumes.items()))
     selection = None if options.region is None else select(options.region, scan)
     progress, warnings = _recording_distinct(progress)
-    job = _Job(volumes, model, options, selection, progress)
+    job = _Job(volumes, model, options, selection, progress, lambda finding: progress.warn(finding.message))
     finds_its_crop = any(isinstance(stage, Crop) for stage in card.preprocessing)
     if not selection or finds_its_crop or not is_too_long(scan, card):
         return replace(job.run(device), warnings=tuple(warnings))
@@ -76,13 +87,27 @@ def segment(
     result = replace(job, volumes={**volumes, first: crop}, selection=selection.within_its_box()).run(device)
     restored = Cropped(scan, selection.box).inverse
     uncertainty = result.uncertainty and restored(result.uncertainty)
-    return replace(result, labels=restored(result.labels), uncertainty=uncertainty, warnings=tuple(warnings))
+    stages = result.stages and replace(
+        result.stages, volumes=volumes, mask=result.stages.mask and restored(result.stages.mask)
+    )
+    labels = restored(result.labels)
+    return replace(result, labels=labels, uncertainty=uncertainty, stages=stages, warnings=tuple(warnings))
 
 
-def stage_runner(device: Device, force: bool = False) -> RunModel:
-    """Runs the model of a stage at the standard quality, so that training and inference see the same."""
-    options = SegmentOptions(force=force)
-    return lambda volumes, model, progress: segment(volumes, model, device, progress, options).labels
+def stage_runner(device: Device, force: bool = False, held: StageWarnings | None = None) -> RunModel:
+    """Runs the model of a stage at the standard quality, so that training and inference see the same.
+
+    With `held`, the findings of that model's checks go there.
+    """
+
+    def run(volumes: Mapping[str, Volume], model: Model, progress: Progress, used: Collection[int]) -> Volume:
+        report = partial(held.hold, progress.warn) if held else lambda each: progress.warn(each.message)
+        given = given_channels(volumes, model.card)
+        return (
+            _Job(given, model, SegmentOptions(force=force), None, progress, report, used).run(device).labels
+        )
+
+    return run
 
 
 @dataclass(frozen=True)
@@ -99,11 +124,15 @@ class _Inferred:
 
 @dataclass(frozen=True)
 class _Job:
+    """`report` gets the findings of the checks. For a stage's model, `used` are the stage's label values."""
+
     volumes: Mapping[str, Volume]
     model: Model
     options: SegmentOptions
     selection: Selection | None
     progress: Progress
+    report: Callable[[Finding], None]
+    used: Collection[int] | None = None
 
     @property
     def _restored_share(self) -> float:
@@ -111,9 +140,19 @@ class _Job:
         return 0.95 if self.options.uncertainty else 1
 
     def run(self, device: Device) -> Segmentation:
+        held = StageWarnings()
+        try:
+            return self._run(device, held)
+        finally:  # they may also explain a refusal
+            held.pass_on()
+
+    def _run(self, device: Device, held: StageWarnings) -> Segmentation:
         card, selection, end = self.model.card, self.selection, self._restored_share
-        inferred = with_cpu_fallback(self._run_inference, device, self.progress)
+        merged = merges(card, without_blanks(self.volumes))
+        inferred = with_cpu_fallback(partial(self._run_inference, merged, held), device, self.progress)
         labels = whole = inferred.scan.inverse(inferred.labels)
+        if specks_ml := remove_specks(whole, card.min_component_ml):
+            inferred = replace(inferred, labels=inferred.scan.forward(whole))
         structures, kept = measure_structures(whole), None
         volumes_ml = {value: own.volume_ml for value, own in structures.items()}
         if selection:
@@ -124,30 +163,48 @@ class _Job:
             kept = counts.keys() - {0}
         trial = self.progress.part(end, end, "Checking the orientation")
         quick_segment = partial(_quick_labels, self.model, inferred.device, trial)
-        for warning in check_result(inferred.checked, whole, structures, kept, card, quick_segment):
-            self.progress.warn(warning.message)
+        expecting = expecting_merges(card, merged)
+        findings = check_result(
+            inferred.checked, whole, structures, kept, expecting, quick_segment, self.used
+        )
+        held.note(findings)
+        for finding in findings:
+            self.report(finding)
         volumes_ml = {label.value: volumes_ml.get(label.value, 0.0) for label in card.labels}
-        result = Segmentation(labels, volumes_ml, inferred.device)
+        is_empty = not any(volumes_ml.values())
+        if (is_empty or self.used is None) and (warning := speck_warning(specks_ml, card, is_empty)):
+            self.progress.warn(warning)
+        lacking = not_assessed(card, merged)
+        result = Segmentation(
+            labels,
+            volumes_ml,
+            inferred.device,
+            totals=totals_of(card, volumes_ml, lacking),
+            not_assessed=lacking,
+            stages=StageResults.of(inferred.scan) if self.options.stage_results else None,
+        )
         return self._with_uncertainty(result, inferred) if self.options.uncertainty else result
 
-    def _run_inference(self, device: Device) -> _Inferred:
+    def _run_inference(self, merged: Mapping[int, int], held: StageWarnings, device: Device) -> _Inferred:
         """All that runs on the device."""
         card, options, progress = self.model.card, self.options, self.progress
-        share = min(0.06 + 0.2 * len(card.preprocessing[:-2]), 0.5)
+        work = sum(stage_work(card, len(self.volumes)))
+        share = 0.88 * work / (work + 1)
         preparing = progress.part(0, share, "Preparing the scan")
         # If the checks can measure a channel's coverage, they warn of it, so preprocessing does not.
         prepared = preprocess(
             self.volumes,
             card,
-            stage_runner(device, options.force),
+            stage_runner(device, options.force, held),
             preparing,
             device.torch_device,
             warns_of_coverage=not can_tell_coverage(card),
         )
         progress.part(share, share + 0.02, "Checking the scan").update(0)
         checked = check_scan(prepared.scan, card, options.force)
-        for warning in checked.warnings:
-            progress.warn(warning.message)
+        held.note(checked.warnings)
+        for finding in checked.warnings:
+            self.report(finding)
         if not card.inference.bfloat16 and options.quality != "fast":
             device = replace(device, precision=torch.float16 if device.is_gpu else torch.float32)
         # The focus is a share of the scan's extent, which a stage may have changed.
@@ -162,6 +219,7 @@ class _Job:
         )
         drawing = progress.part(0.9, self._restored_share, "Drawing the segments")
         drawing.update(0)
+        merge_labels(probabilities, card, merged)
         background, grid = probabilities[:1].clone(), prepared.grid
         probabilities, voxels = _restored(probabilities, card, grid, drawing)
         labels, kept = next(iter(prepared.scan.after.values())).with_voxels(voxels), None
@@ -199,7 +257,9 @@ def _quick_labels(model: Model, device: Device, progress: Progress, volumes: Map
 
     def work(device: Device) -> np.ndarray:
         image, grid = network_input(volumes, card, progress, device.torch_device)
-        return _restored(predict_at_quality(model, image, device, "fast", progress), card, grid, progress)[1]
+        probabilities = predict_at_quality(model, image, device, "fast", progress)
+        merge_labels(probabilities, card, merges(card, volumes))
+        return _restored(probabilities, card, grid, progress)[1]
 
     return next(iter(volumes.values())).with_voxels(with_cpu_fallback(work, device, progress))
 

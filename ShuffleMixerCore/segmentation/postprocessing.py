@@ -1,12 +1,17 @@
-"""Removing the small components of the structures that a body has only one of."""
+"""Cleaning a prediction: labels that cannot be assessed, and components that are too small."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from ShuffleMixerCore.imaging.resampling import bounding_box
 from ShuffleMixerCore.imaging.tensors import to_device
+from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 
+_ROUNDING = 1e-6  # of a voxel's volume in a header
 _REACH_MM = 6.0  # components up to twice this far apart count as one, since thin vessels come out broken
 
 
@@ -35,3 +40,26 @@ def remove_small_components(probabilities: Tensor, card: ModelCard) -> None:
             removed[box].masked_fill_(to_device(main, probabilities.device), 0)
         probabilities[0] += removed
         probabilities[index] -= removed
+
+
+def merge_labels(probabilities: Tensor, card: ModelCard, merged: Mapping[int, int]) -> None:
+    """In place on (class, ...). The probability of each value in `merged` goes to the one that it maps to."""
+    classes = [0, *(label.value for label in card.labels)]
+    for value, into in merged.items():
+        probabilities[classes.index(into)] += probabilities[classes.index(value)]
+        probabilities[classes.index(value)] = 0
+
+
+def remove_specks(labels: Volume, min_ml: float) -> list[float]:
+    """Clears in place the connected pieces, of all labels together, under `min_ml`. Returns their mL.
+
+    Voxels that touch at a corner are connected.
+    """
+    if not min_ml or not labels.voxels.any():
+        return []
+    voxels = labels.voxels[bounding_box(labels.voxels != 0)]
+    pieces, _ = ndimage.label(voxels, np.ones((3, 3, 3)))
+    sizes_ml = np.bincount(pieces[voxels != 0]) * labels.voxel_ml
+    is_speck = sizes_ml < min_ml * (1 - _ROUNDING)
+    voxels[is_speck[pieces]] = 0
+    return sizes_ml[1:][is_speck[1:]].tolist()

@@ -49,16 +49,21 @@ def _segment(request: messages.SegmentRequest, progress: Progress) -> messages.S
         force=request.force,
         region=None if request.region is None else np.array(request.region, float),
         uncertainty=request.uncertainty is not None,
+        stage_results=request.stages is not None,
     )
     result = segment(volumes, model, device, progress, options)
     save_array(result.labels.voxels, Path(request.output))
     if request.uncertainty is not None and result.uncertainty is not None:
         save_array(result.uncertainty.voxels, Path(request.uncertainty))
+    transforms, mask = (result.stages.transforms, result.stages.mask) if result.stages else ({}, None)
     return messages.SegmentResult(
         device=result.device.describe(),
         seconds=time.monotonic() - started,
         model_loaded=not was_cached,
         least_certain=None if result.least_certain is None else np.asarray(result.least_certain).tolist(),
+        not_assessed=result.not_assessed,
+        transforms={channel: matrix.tolist() for channel, matrix in transforms.items()},
+        mask=save_array(mask.voxels, Path(request.stages)) if mask and request.stages else None,
     )
 
 

@@ -8,7 +8,7 @@ Arrays travel as `.npy` files, indexed [k, j, i], with any components last. Posi
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from ShuffleMixerCore.inference.quality import Quality
@@ -130,6 +130,9 @@ class SegmentResult(Result):
     seconds: float
     model_loaded: bool  # false when the model was in the cache
     least_certain: Point | None = None
+    not_assessed: tuple[str, ...] = ()  # names of labels and totals
+    transforms: dict[str, Matrix] = field(default_factory=dict)  # from each channel's RAS to the first one's
+    mask: str | None = None  # the file of the stage `mask`
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,7 @@ class SegmentRequest(Request):
     force: bool = False
     region: Matrix | None = None  # takes the cube -1..1 to the ROI
     uncertainty: str | None = None  # the file for it, if it is wanted
+    stages: str | None = None  # asks for the result's `transforms`, and names the file for its `mask`
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,9 @@ class ShuffleMixerSegTest(ScriptedLoadableModuleTest):
     def test_labelsLandOnTheirVoxels(self) -> None:
         card = self.logic.modelCard(_MODEL)
         label = card.labels[-1]
-        segments = makeSegments(self.organ.astype(np.uint16) * label.value, card, self.volume)
+        segments = makeSegments(
+            self.organ.astype(np.uint16) * label.value, card.labels, card.title, self.volume
+        )
         segmentId = replaceUntouched(self.output, segments, self.volume)[label.value]
         shown = slicer.util.arrayFromSegmentBinaryLabelmap(self.output, segmentId, self.volume)
         np.testing.assert_array_equal(shown > 0, self.organ)

@@ -7,10 +7,13 @@ fault. After "marked frame ", the fault is only for the frame of a sequence whos
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.volumetry import merges, not_assessed
 from ShuffleMixerCore.worker import messages
 
 
@@ -78,7 +81,16 @@ def segment(requestId, request):
         if (labels == 4).any():
             place = np.dot(scan.ijk_to_ras, [*np.argwhere(labels == 4).mean(axis=0)[::-1], 1])[:3].tolist()
     device = describeDevice(request.device, request.quality)
-    return messages.SegmentResult(device, seconds=2.5, model_loaded=False, least_certain=place)
+    answer = messages.SegmentResult(device, seconds=2.5, model_loaded=False, least_certain=place)
+    if request.stages:  # each channel is moved onto the first one's grid
+        np.save(request.stages, (labels > 0).astype(np.uint8))
+        transforms = {
+            channel: (scan.ijk_to_ras @ np.linalg.inv(each.ijk_to_ras)).tolist()
+            for channel, each in request.inputs.items()
+        }
+        answer = replace(answer, transforms=transforms, mask=request.stages)
+    card = read_card(Path(request.model)) if Path(request.model).is_dir() else None
+    return replace(answer, not_assessed=not_assessed(card, merges(card, request.inputs)) if card else ())
 
 
 def batch(requestId, request):

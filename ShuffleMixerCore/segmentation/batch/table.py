@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.volumetry import NOT_ASSESSED, Total, paired_totals, reported_totals, totals_of
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import file_sha256, unused_path
 from ShuffleMixerCore.runtime.progress import Progress
@@ -124,11 +125,16 @@ def _carried_over(row: Row, source: str) -> Row:
 
 
 def _cells(rows: Sequence[Row], card: ModelCard) -> list[dict[str, object]]:
-    """The columns of the model's labels are followed by those that only other models' results have."""
+    """The columns of the model's labels are followed by those that only other models' results have.
+
+    Those of totals stand last, so that release 1's columns keep their places.
+    """
     reported = (label.name for row in rows if row.report for label in row.report.labels)
     names = dict.fromkeys([*(label.name for label in card.labels), *reported])
+    further = [_further_cells(row.report, card) if row.report else {} for row in rows]
+    headings = dict.fromkeys([*_further_headings(card), *(heading for own in further for heading in own)])
     cells: list[dict[str, object]] = []
-    for row in rows:
+    for row, own in zip(rows, further, strict=True):
         volumes = {label.name: label.volume_ml for label in row.report.labels} if row.report else {}
         cells.append(
             {
@@ -141,4 +147,32 @@ def _cells(rows: Sequence[Row], card: ModelCard) -> list[dict[str, object]]:
                 "note": row.note,
             }
         )
+        for heading in headings:  # another model may have a label of a total's name
+            cells[-1][heading] = own.get(heading, cells[-1].get(heading))
     return cells
+
+
+def _further_headings(card: ModelCard) -> list[str]:
+    return [
+        *(f"{total.name} (mL)" for total in reported_totals(card)),
+        *(f"{name} asymmetry (%)" for name in paired_totals(card)),
+        *[NOT_ASSESSED] * any(label.needs for label in card.labels),
+    ]
+
+
+def _further_cells(report: Report, card: ModelCard) -> dict[str, object]:
+    totals = _totals(report, card)
+    cells = {
+        **{f"{total.name} (mL)": total.volume_ml for total in totals},
+        **{f"{total.name} asymmetry (%)": total.asymmetry_percent for total in totals},
+        NOT_ASSESSED: " | ".join(report.not_assessed) or None,
+    }
+    return {heading: cell for heading, cell in cells.items() if cell is not None}
+
+
+def _totals(report: Report, card: ModelCard) -> tuple[Total, ...]:
+    """A report from before there were totals gets them from its volumes, if it has this model's labels."""
+    theirs, ours = ([(each.value, each.name) for each in labels] for labels in (report.labels, card.labels))
+    if report.totals or (report.model, theirs) != (card.name, ours):
+        return report.totals
+    return totals_of(card, {label.value: label.volume_ml for label in report.labels}, report.not_assessed)

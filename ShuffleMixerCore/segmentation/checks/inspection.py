@@ -99,14 +99,15 @@ def check_result(
     kept: Collection[int] | None,
     card: ModelCard,
     run: QuickSegmenter,
+    used: Collection[int] | None = None,
 ) -> list[Finding]:
     """The warnings that have not been reported yet. `labels` and `structures` are of the whole scan.
 
     For a region, `kept` has the values in it. `run` segments other volumes, and is called only for a result
-    that is implausible.
+    that is implausible. For a stage's model, `used` has the values of the stage's labels.
     """
     name = next(iter(scan.volumes.values())).name
-    found = [*scan.warnings, *scan.deferred, *result_warnings(structures, kept, scan.body, card, name)]
+    found = [*scan.warnings, *scan.deferred, *result_warnings(structures, kept, scan.body, card, name, used)]
     found += cut_by_crops(scan.staged, labels, card)
     if can_try_orientations(card) and not any(each.kind in _NO_SEARCH_AFTER for each in found):
         plausible = count_plausible(structures, scan.body, card)

@@ -62,8 +62,12 @@ def result_warnings(
     body: Body,
     card: ModelCard,
     scan: str,
+    used: Collection[int] | None = None,
 ) -> Iterator[Finding]:
-    """`structures` are of the whole scan. For a region, only the values in `kept` are named."""
+    """`structures` are of the whole scan. For a region, only the values in `kept` are named.
+
+    For a stage's model, only those in `used` are.
+    """
     if not (structures if kept is None else kept):
         yield Finding(
             Kind.FOUND_NOTHING,
@@ -79,7 +83,9 @@ def result_warnings(
             f"may show another body region than the model {card.name} knows, or have a wrong orientation in "
             "its header. Whatever is drawn may be false.",
         )
-    missing = [label.name for label in card.labels if label.value in usual and label.value not in structures]
+    named = [label for label in card.labels if used is None or label.value in used]
+    measured = {label.value: measured[label.value] for label in named if label.value in measured}
+    missing = [label.name for label in named if label.value in usual and label.value not in structures]
     if missing and kept is None:
         yield Finding(
             Kind.NOT_FOUND,
@@ -90,9 +96,9 @@ def result_warnings(
     )
 
 
-def _rounded(volume_ml: float) -> str:
+def _rounded(volume_ml: float, places: int) -> str:
     """A tiny volume must not be shown as 0.0."""
-    return f"{volume_ml:.1f}" if volume_ml >= 1 else f"{volume_ml:.2g}"
+    return f"{volume_ml:.{places}f}" if volume_ml >= 1 else f"{volume_ml:.2g}"
 
 
 def _implausible_structures(measured: list[_Measured], body: Body) -> Iterator[Finding]:
@@ -102,7 +108,8 @@ def _implausible_structures(measured: list[_Measured], body: Body) -> Iterator[F
             f"Cut by the scan's edge: {', '.join(cut)}. The volume counts only the part within the scan.",
         )
     if sizes := [
-        f"{each.name} {_rounded(each.actual.volume_ml)} mL (expected {limits[0]:g} to {limits[1]:g})"
+        f"{each.name} {_rounded(each.actual.volume_ml, each.expected.decimals)} mL "
+        f"(expected {limits[0]:g} to {limits[1]:g})"
         for each in measured
         if (limits := each.expected.volume_ml) and each.is_implausible()
     ]:

@@ -8,6 +8,7 @@ from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard, listed_dice
 from ShuffleMixerCore.models.expectations import LAYOUT_SHAPE
+from ShuffleMixerCore.models.volumetry import merges
 from ShuffleMixerCore.segmentation.checks.body import Body
 from ShuffleMixerCore.segmentation.checks.calibration import find_peaks
 from ShuffleMixerCore.segmentation.checks.coverage import can_tell_coverage, partial_coverage
@@ -19,6 +20,7 @@ from ShuffleMixerCore.segmentation.checks.hounsfield import (
     visible_range,
 )
 from ShuffleMixerCore.segmentation.checks.layout import likelier_orientation
+from ShuffleMixerCore.segmentation.checks.omissions import not_assessed_sentences
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
 from ShuffleMixerCore.segmentation.checks.sequence_warnings import sequence_warnings
 from ShuffleMixerCore.segmentation.checks.skull import content_ml, is_masked
@@ -57,16 +59,23 @@ def _names(volumes: Iterable[Volume]) -> str:
 
 def _missing(volumes: Mapping[str, Volume], card: ModelCard) -> Iterator[Finding]:
     absent = [channel for channel in card.channels if channel.name not in volumes]
-    if card.spares_a_channel and len(absent) == 1:
-        known, without = card.provenance, card.provenance.dice_without.get(absent[0].name)
-        scored = (
-            f" Its Dice is then {listed_dice(without)}, against {listed_dice(known.dice)}." if without else ""
-        )
-        yield Finding(
-            Kind.MISSING_SEQUENCE,
-            f"The model {card.name} ran without {absent[0].title}, and only guesses at what that alone "
-            f"shows.{scored} Add the sequence if there is one.",
-        )
+    if not absent or not (card.needs_one_of or card.runs_on(volumes)):
+        return
+    merged, (*others, last) = merges(card, volumes), (channel.title for channel in absent)
+    titles, shows = (
+        (f"{', '.join(others)} and {last}", "those alone show") if others else (last, "that alone shows")
+    )
+    sentences = [f"The model {card.name} ran without {titles}, and only guesses at what {shows}."]
+    sentences += not_assessed_sentences(card, merged)
+    unscored = {target.name for target in card.targets() if set(target.values) <= merged.keys()}
+    known, without = (
+        listed_dice({name: dice for name, dice in scores.items() if name not in unscored})
+        for scores in (card.provenance.dice, card.provenance.dice_without.get(absent[0].name, {}))
+    )
+    if without and not others:
+        sentences.append(f"Its Dice is then {without}, against {known}.")
+    sentences.append("Add any of them that the exam has." if others else "Add the sequence if there is one.")
+    yield Finding(Kind.MISSING_SEQUENCE, " ".join(sentences))
 
 
 def _tilted(volume: Volume, body: Body, card: ModelCard) -> Iterator[Finding]:

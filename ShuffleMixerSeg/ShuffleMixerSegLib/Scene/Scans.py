@@ -17,6 +17,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 VOLUME_CLASS = "vtkMRMLScalarVolumeNode"  # exactly: its subclasses hold labels, vectors or tensors
 # It is set on the display node, since a sequence browser overwrites the attributes of the volume itself.
 UNCERTAINTY_ATTRIBUTE = "ShuffleMixer.Uncertainty1"
+STAGE_ATTRIBUTE = "ShuffleMixer.Stage1"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ def problemWithVoxels(volume: Any, name: str, placedAs: Any) -> str | None:
 def isUncertainty(volume: Any) -> bool:
     display = volume.GetDisplayNode()
     return display is not None and display.GetAttribute(UNCERTAINTY_ATTRIBUTE) is not None
+
+
+def isFromStage(node: Any) -> bool:
+    """Whether a run added it for checking. The attribute holds its name, so a renamed one is the user's."""
+    return node.GetAttribute(STAGE_ATTRIBUTE) == node.GetName()
 
 
 def warningsAboutVolumes(volumes: list[Any]) -> list[str]:

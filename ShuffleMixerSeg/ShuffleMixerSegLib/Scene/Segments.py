@@ -10,7 +10,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import get_vtk_array_type, numpy_to_vtk, vtk_to_numpy
 
-from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Boxes import Box, cachedLabelBoxes, labelBoxes
@@ -31,13 +31,13 @@ class Measure:
     untouched: bool  # a model made the segment, and its voxels, name and review status are as it left them
 
 
-def makeSegments(labels: np.ndarray, card: ModelCard, volume: Any) -> dict[int, Any]:
+def makeSegments(labels: np.ndarray, known: Sequence[Label], title: str, volume: Any) -> dict[int, Any]:
     """Segments, by label value, for the labels that occur in a (K, J, I) array on the volume's grid."""
     fits = labels.shape[::-1] == volume.GetImageData().GetDimensions() and labels.dtype.kind in "iu"
     boxes = labelBoxes(labels) if fits else {}
-    if not fits or not boxes.keys() <= {label.value for label in card.labels}:
+    if not fits or not boxes.keys() <= {label.value for label in known}:
         raise InputError(
-            f"The result does not fit the scan or the labels of {card.title}, and was discarded. "
+            f"The result does not fit the scan or the labels of {title}, and was discarded. "
             "If the model was replaced just now, run again."
         )
     if not boxes:
@@ -51,7 +51,7 @@ def makeSegments(labels: np.ndarray, card: ModelCard, volume: Any) -> dict[int, 
     layer.AllocateScalars(get_vtk_array_type(np.min_scalar_type(max(boxes))), 1)
     _voxels(layer)[:] = labels[tuple(map(slice, start, stop))]
     segments = {}
-    for label in card.labels:
+    for label in known:
         if label.value in boxes:
             segment = segments[label.value] = slicer.vtkSegment()
             segment.SetName(label.name)
@@ -129,6 +129,27 @@ def measureSegments(node: Any, placedAs: Any = None) -> dict[str, Measure]:
         )
         measures[segmentId] = Measure(float(np.count_nonzero(mask) * voxelMl), untouched)
     return measures
+
+
+def overlapMl(node: Any, ids: Sequence[str], placedAs: Any = None) -> float:
+    """By how much the sum of these segments' volumes exceeds their union's. Edits can make them overlap."""
+    earlier: list[tuple[Any, np.ndarray, np.ndarray]] = []
+    twice = 0.0
+    for segmentId, segment, mask, corner in _masks(node.GetSegmentation()):
+        if segmentId not in ids:
+            continue
+        layer = segment.GetRepresentation(LABELMAP)
+        if others := [each for each in earlier if each[0].GetRepresentation(LABELMAP) is not layer]:
+            voxels = np.argwhere(mask)[:, ::-1] + corner
+            isShared = np.zeros(len(voxels), bool)
+            for other, otherMask, otherCorner in others:
+                toOther = np.linalg.solve(_ijkToRas(other), _ijkToRas(segment))
+                at = np.rint(voxels @ toOther[:3, :3].T + toOther[:3, 3] - otherCorner).astype(int)[:, ::-1]
+                inside = ((at >= 0) & (at < otherMask.shape)).all(axis=1)
+                isShared[inside] |= otherMask[tuple(at[inside].T)]
+            twice += isShared.sum() * _meanVoxelMl(mask, corner, _ijkToRas(segment), placedAs or node)
+        earlier.append((segment, mask, corner))
+    return float(twice)
 
 
 def holdsUsersWork(segmentation: Any) -> bool:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.stage_models import checkable_results
 from ShuffleMixerCore.runtime.errors import InputError
 
 from ..Scene.Frames import browserOf
-from ..Scene.Scans import scansInScene
+from ..Scene.Scans import isFromStage, scansInScene
 from .Logic import SegmentLogic
 from .Options import QUALITIES, Options
 from .Record import readRecord, resultsInScene, segmentedVolumes
@@ -43,16 +44,25 @@ class Choices:
         except InputError:
             return None
 
+    def checkableResults(self) -> list[str]:
+        """What the model's stages could add to the scene."""
+        try:
+            return checkable_results(self.card())
+        except InputError:
+            return []
+
     def options(self) -> Options:
         """`force` is always off here, since it applies to one click and is not stored."""
         settings = self.settings
         quality = settings.text("Quality")
+        everyFrame = settings.flag("EveryFrame") and browserOf(self.scan()) is not None
         return Options(
             device=settings.device(),
             quality=quality if quality in QUALITIES else Options.quality,
             roi=settings.roi(),
             uncertainty=settings.flag("Uncertainty"),
-            everyFrame=settings.flag("EveryFrame") and browserOf(self.scan()) is not None,
+            everyFrame=everyFrame,
+            stages=settings.flag("Stages") and not everyFrame and bool(self.checkableResults()),
         )
 
     def chooseModel(self, model: str) -> None:
@@ -73,7 +83,7 @@ class Choices:
 
     def guess(self, card: ModelCard) -> None:
         """Fill empty selectors from the names. A guess is withdrawn when further scans make it ambiguous."""
-        scans = scansInScene()
+        scans = [scan for scan in scansInScene() if not isFromStage(scan)]
         situation = (self.model(), [(scan.GetID(), scan.GetName()) for scan in scans])
         if situation == self._guessedFrom:
             return

@@ -14,7 +14,8 @@ from ..Scene.Scans import Scan, localIjkToRas, scanOf
 from ..Scene.Segments import LABELMAP, addSegments, holdsUsersWork, setReferenceGeometry
 from ..Scene.Uncertainty import replaceUncertainty
 from .Record import Record, readRecord, setSegmentedVolumes, writeRecord
-from .SegmentJob import SegmentJob, SegmentResult, volumesByName
+from .SegmentJob import SegmentJob, SegmentResult
+from .Volumes import Volumes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,15 +110,19 @@ class FramesJob(SegmentJob):
                 uncertainty, {value: f.uncertainty for value, f in self._finished.items()}, self._frames
             )
         shown = readRecord(proxy)
+        volumes = shown and Volumes(shown, proxy)
         self.result = SegmentResult(
             proxy,
-            volumesByName(shown, proxy, proxy) if shown else {},
+            volumes.byName() if volumes else {},
             self.warnings,
             finished[-1].answer.device,
             sum(frame.answer.seconds for frame in finished),
             finished[0].answer.model_loaded,
             uncertainty,
-            {value: volumesByName(f.record, f.segmentation, proxy) for value, f in self._finished.items()},
+            {value: Volumes(f.record, f.segmentation, proxy).byName() for value, f in self._finished.items()},
+            totalsMl=volumes.totals() if volumes else {},
+            asymmetryPercent=volumes.asymmetries() if volumes else {},
+            notAssessed=shown.notAssessed if shown else [],
         )
 
     def _problemWithOutput(self, output: Any) -> str | None:

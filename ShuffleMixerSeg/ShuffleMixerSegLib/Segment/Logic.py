@@ -37,6 +37,7 @@ class SegmentLogic(BaseLogic):
         roi: Any = None,
         uncertainty: bool = False,
         everyFrame: bool = False,
+        stages: bool = False,
     ) -> SegmentJob:
         """Start segmenting and return at once. Raises InputError when the run cannot start.
 
@@ -51,8 +52,9 @@ class SegmentLogic(BaseLogic):
         roi: a Markups ROI node, outside which nothing is marked.
         uncertainty: also make a volume of the model's uncertainty.
         everyFrame: the volumes are proxies of sequences in one browser, and all their frames are segmented.
+        stages: also add the registered sequences and the mask, if the model has those stages.
         """
-        options = Options(device, quality, force, roi, uncertainty, everyFrame)
+        options = Options(device, quality, force, roi, uncertainty, everyFrame, stages)
         card = self.modelCard(model)
         card.require("segmentation")
         require_weights(find_model(model))

@@ -24,6 +24,7 @@ class Options:
     roi: Any = None
     uncertainty: bool = False
     everyFrame: bool = False
+    stages: bool = False
 
     def requireKnown(self) -> None:
         if self.quality not in QUALITIES:
@@ -37,5 +38,9 @@ class Options:
         ordered = list(filter(None, (volumes.get(channel.name) for channel in card.channels)))
         if self.roi is not None:
             regionOf(self.roi, ordered[0])
+        if self.everyFrame and self.stages:
+            raise InputError(
+                "The results of the stages are added for one frame only. Omit stages or everyFrame."
+            )
         if self.everyFrame:
             findFrames(ordered, self.roi)

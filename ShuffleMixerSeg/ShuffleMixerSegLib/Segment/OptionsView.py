@@ -37,6 +37,7 @@ class OptionsView:
         nodeSelectors.add(ui.roiSelector, self._onRoi)
         ui.uncertaintyBox.connect("clicked(bool)", self._onUncertainty)
         ui.everyFrameBox.connect("clicked(bool)", self._onEveryFrame)
+        ui.stagesBox.connect("clicked(bool)", self._onStages)
 
     def show(self, options: Options, enabled: bool) -> None:
         ui, frames = self._ui, len(framesOf(self._choices.scan()))
@@ -47,8 +48,12 @@ class OptionsView:
         ui.everyFrameBox.checked = options.everyFrame
         ui.everyFrameBox.enabled = frames > 0
         ui.everyFrameBox.text = f"Every frame ({frames})" if frames else "Every frame (needs a sequence)"
+        checkable = self._choices.checkableResults()
+        ui.stagesBox.visible, ui.stagesBox.enabled = bool(checkable), not options.everyFrame
+        ui.stagesBox.text = f"Add the {' and the '.join(checkable)}"
+        ui.stagesBox.checked = options.stages
         ui.options.enabled = enabled
-        ui.optionsSection.text = _heading(options)
+        ui.optionsSection.text = _heading(options, checkable)
 
     def _onText(self, name: str, box: Any) -> None:
         self._onChosen(lambda: self._choices.settings.setText(name, box.currentData))
@@ -59,6 +64,9 @@ class OptionsView:
     def _onUncertainty(self, checked: bool) -> None:
         self._onChosen(lambda: self._choices.settings.setFlag("Uncertainty", checked))
 
+    def _onStages(self, checked: bool) -> None:
+        self._onChosen(lambda: self._choices.settings.setFlag("Stages", checked))
+
     def _onEveryFrame(self, checked: bool) -> None:
         def store() -> None:
             self._choices.settings.setFlag("EveryFrame", checked)
@@ -67,7 +75,7 @@ class OptionsView:
         self._onChosen(store)
 
 
-def _heading(options: Options) -> str:
+def _heading(options: Options, checkable: list[str]) -> str:
     """Lists what differs from the defaults, so that it is seen while the section is collapsed."""
     differences = {
         options.quality: options.quality != Options.quality,
@@ -75,6 +83,7 @@ def _heading(options: Options) -> str:
         "inside an ROI": options.roi is not None,
         "every frame": options.everyFrame,
         "uncertainty": options.uncertainty,
+        ", ".join(checkable): options.stages,
     }
     listed = ", ".join(text for text, differs in differences.items() if differs)
     return f"Options: {listed}" if listed else "Options"

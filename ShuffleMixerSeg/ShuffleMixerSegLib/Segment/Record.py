@@ -17,6 +17,15 @@ _FORMAT = 1
 class Structure:
     name: str
     segmentId: str | None  # None when the model did not find it
+    decimals: int = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Total:
+    name: str
+    parts: list[str]  # the names of its structures
+    isPair: bool  # the parts are a left and a right one, in that order
+    decimals: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Record:
     roi: str | None = None  # the name of the ROI to which the result is confined
     frame: str | None = None  # as in "3 of 10"
     leastCertain: list[float] | None = None  # mm, in the space of the node's parent transform
+    totals: list[Total] = dataclasses.field(default_factory=list)
+    notAssessed: list[str] = dataclasses.field(default_factory=list)  # names of structures and totals
 
 
 def writeRecord(node: Any, record: Record) -> None:
@@ -50,7 +61,9 @@ def readRecord(node: Any) -> Record | None:
         fields = json.loads(node.GetAttribute(_ATTRIBUTE) or "{}")
         if fields.pop("format", None) != _FORMAT:
             return None
-        return Record(**{**fields, "structures": [Structure(**entry) for entry in fields["structures"]]})
+        fields["structures"] = [Structure(**entry) for entry in fields["structures"]]
+        fields["totals"] = [Total(**entry) for entry in fields.get("totals", ())]
+        return Record(**fields)
     except (ValueError, TypeError, KeyError, AttributeError):
         return None
 

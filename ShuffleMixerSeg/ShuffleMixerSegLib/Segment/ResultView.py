@@ -1,5 +1,6 @@
 """The panel's lower half: a result's origin, warnings and volumes, and showing it in the views."""
 
+import html
 from typing import Any
 
 import qt
@@ -7,9 +8,11 @@ import slicer
 
 from ..Panels.Widgets import fitHeightToRows, numberCell, showWarnings, useCompactRows
 from ..Scene.Frames import browserOf, framesOf
-from ..Scene.Segments import LABELMAP, SURFACE, Measure, measureSegments
+from ..Scene.Segments import LABELMAP, SURFACE
+from ..Scene.StageNodes import masksInScene
 from ..Scene.Uncertainty import isOverlaid, overlay, sliceLayers, uncertaintyOf
-from .Record import Record, Structure, readRecord, resultsInScene, segmentedVolumes
+from .Record import Record, readRecord, resultsInScene, segmentedVolumes
+from .Volumes import Volumes
 
 _SWATCH_PIXELS = 12
 
@@ -49,17 +52,21 @@ class ResultView:
         )
 
     def _fillTable(self, record: Record) -> None:
-        table, measures = self._ui.volumeTable, measureSegments(self._node)
+        table, rows = self._ui.volumeTable, Volumes(record, self._node).rows()
         table.horizontalHeaderItem(1).setText("Volume (mL)" if record.roi is None else "In the ROI (mL)")
-        table.rowCount = len(record.structures)
-        for row, structure in enumerate(record.structures):
-            segment = self._node.GetSegmentation().GetSegment(structure.segmentId or "")
-            name = qt.QTableWidgetItem(segment.GetName() if segment else structure.name)
+        table.rowCount = len(rows)
+        for index, row in enumerate(rows):
+            name, segment = qt.QTableWidgetItem(row.name), row.segment
             swatch = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
             swatch.fill(qt.QColor.fromRgbF(*segment.GetColor()) if segment else qt.QColor(0, 0, 0, 0))
             name.setIcon(qt.QIcon(swatch))
-            table.setItem(row, 0, name)
-            table.setItem(row, 1, numberCell(_volumeText(structure, segment, measures)))
+            for column, cell in enumerate((name, numberCell(row.text))):
+                if row.isTotal:
+                    font = cell.font()
+                    font.setBold(True)
+                    cell.setFont(font)
+                    cell.setToolTip(f"<p>{html.escape(row.toolTip)}</p>")
+                table.setItem(index, column, cell)
         fitHeightToRows(table)
 
     def _onShow3D(self, checked: bool) -> None:
@@ -104,16 +111,6 @@ def _origin(node: Any, record: Record) -> str:
     return ", ".join([*parts, record.finished.replace("T", " ")])
 
 
-def _volumeText(structure: Structure, segment: Any, measures: dict[str, Measure]) -> str:
-    if structure.segmentId is None:
-        return "not found"
-    if structure.segmentId not in measures:
-        return "removed" if segment is None else "no labelmap"
-    measure = measures[structure.segmentId]
-    number = "< 0.1" if 0 < measure.milliliters < 0.1 else f"{measure.milliliters:.1f}"
-    return number if measure.untouched else f"{number} (edited)"
-
-
 def showInViews(node: Any) -> None:
     """Show a result over its own scan, and hide other scans' results, which could be mistaken for it."""
     volumes = segmentedVolumes(node)
@@ -123,6 +120,8 @@ def showInViews(node: Any) -> None:
         if isOtherFrame or not set(segmentedVolumes(other)) & set(volumes):
             other.SetDisplayVisibility(False)
     node.SetDisplayVisibility(True)
+    for mask, result in masksInScene().items():
+        mask.SetDisplayVisibility(result is node)
     overlay(uncertaintyOf(node))
     shown = {view.GetBackgroundVolumeID() for view in sliceLayers()}
     if volumes and not shown <= {volume.GetID() for volume in volumes}:

@@ -9,6 +9,8 @@ import numpy as np
 import slicer
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.stage_models import mask_name
+from ShuffleMixerCore.models.volumetry import decimals, left_and_right, reported_totals
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
@@ -20,20 +22,29 @@ from ..Scene.Segments import (
     SEGMENTATION_CLASS,
     canHoldResult,
     makeSegments,
-    measureSegments,
     replaceUntouched,
 )
+from ..Scene.StageNodes import addMask, addRegistered, makeMask, makeRegistered, removeStageNodes
 from ..Scene.Uncertainty import makeUncertainty, replaceUncertainty
 from ..Worker.Client import Worker
 from ..Worker.Job import Job
 from .Options import Options
-from .Record import Record, Structure, setSegmentedVolumes, writeRecord
+from .Record import (
+    Record,
+    Structure,
+    Total,
+    resultsInScene,
+    segmentedVolumes,
+    setSegmentedVolumes,
+    writeRecord,
+)
+from .Volumes import Volumes
 
 
 @dataclass(frozen=True)
 class SegmentResult:
     segmentation: Any  # vtkMRMLSegmentationNode; after a run over every frame, the proxy of the sequence
-    volumesMl: dict[str, float]  # by label name; 0 for what was not found
+    volumesMl: dict[str, float]  # by label name; 0 for what was not found or not assessed
     warnings: list[str]
     device: str
     seconds: float
@@ -42,6 +53,11 @@ class SegmentResult:
     framesMl: dict[str, dict[str, float]] = field(
         default_factory=dict
     )  # `volumesMl` by each frame's index value
+    totalsMl: dict[str, float] = field(default_factory=dict)
+    asymmetryPercent: dict[str, float | None] = field(default_factory=dict)  # by the name of a pair's total
+    notAssessed: list[str] = field(default_factory=list)  # names of labels and totals
+    registered: dict[str, Any] = field(default_factory=dict)  # volume nodes by channel, but for the first
+    mask: Any = None  # vtkMRMLSegmentationNode
 
 
 class SegmentJob(Job[messages.SegmentResult]):
@@ -69,11 +85,13 @@ class SegmentJob(Job[messages.SegmentResult]):
             force=bool(self._options.force),
             region=None if self._region is None else self._region.tolist(),
             uncertainty=str(folder / "uncertainty.npy") if self._options.uncertainty else None,
+            stages=str(folder / "mask.npy") if self._options.stages else None,
         )
         return self._message
 
     def _apply(self, answer: messages.SegmentResult) -> None:
         segments, uncertainty = self._read(self._reference)
+        copies, mask = self._readStages(answer)
         self.warnings += self._warningsAboutScene()
         if len(framesOf(self._reference)) > 1:
             browser = browserOf(self._reference)
@@ -91,24 +109,46 @@ class SegmentJob(Job[messages.SegmentResult]):
         record = self._record(answer, ids)
         setSegmentedVolumes(node, list(self._volumes.values()))
         writeRecord(node, record)
+        results = resultsInScene()
+        removeStageNodes(node, {*results, *(scan for each in results for scan in segmentedVolumes(each))})
+        volumes = Volumes(record, node)
         self.result = SegmentResult(
             node,
-            volumesByName(record, node, node),
+            volumes.byName(),
             self.warnings,
             answer.device,
             answer.seconds,
             answer.model_loaded,
             replaceUncertainty(node, uncertainty),
+            totalsMl=volumes.totals(),
+            asymmetryPercent=volumes.asymmetries(),
+            notAssessed=record.notAssessed,
+            registered={
+                channel: addRegistered(node, copy, self._volumes[channel], self._reference)
+                for channel, copy in copies.items()
+            },
+            mask=addMask(node, mask, self._reference) if mask else None,
         )
 
     def _read(self, grid: Any) -> tuple[dict[int, Any], Any]:
         """The segments by label value, and the uncertainty if it was asked for. Neither is in the scene."""
-        segments = makeSegments(_mapped(self._message.output), self._card, grid)
+        segments = makeSegments(_mapped(self._message.output), self._card.labels, self._card.title, grid)
         if not segments and not self.warnings:
             self.warnings.append("The model found nothing. Check that it suits this scan and body region.")
         if self._message.uncertainty is None:
             return segments, None
         return segments, makeUncertainty(_mapped(self._message.uncertainty), grid)
+
+    def _readStages(self, answer: messages.SegmentResult) -> tuple[dict[str, Any], dict[int, Any]]:
+        """The registered volumes by channel, and the mask's segment. Neither is in the scene."""
+        copies = {
+            channel: makeRegistered(self._volumes[channel], self._reference, np.array(transform))
+            for channel, transform in answer.transforms.items()
+            if self._volumes[channel] is not self._reference
+        }
+        if answer.mask is None:
+            return copies, {}
+        return copies, makeMask(_mapped(answer.mask), mask_name(self._card), self._reference)
 
     def _warningsAboutScene(self) -> list[str]:
         warnings = warningsAboutVolumes(list(self._volumes.values()))
@@ -136,11 +176,16 @@ class SegmentJob(Job[messages.SegmentResult]):
             finished=datetime.datetime.now().isoformat(timespec="seconds"),
             device=answer.device,
             warnings=self.warnings,
-            structures=[Structure(label.name, ids.get(label.value)) for label in self._card.labels],
+            structures=[
+                Structure(label.name, ids.get(label.value), decimals(self._card, [label.value]))
+                for label in self._card.labels
+            ],
             quality=self._options.quality,
             roi=None if self._options.roi is None else self._options.roi.GetName(),
             frame=frame,
             leastCertain=leastCertain,
+            totals=_totals(self._card),
+            notAssessed=list(answer.not_assessed),
         )
 
     def _problemWithOutput(self, output: Any) -> str | None:
@@ -170,11 +215,15 @@ class SegmentJob(Job[messages.SegmentResult]):
         return self._reference.GetName()
 
 
+def _totals(card: ModelCard) -> list[Total]:
+    names, totals = {label.value: label.name for label in card.labels}, []
+    for total in reported_totals(card):
+        pair = left_and_right(card, total)
+        parts = [names[value] for value in pair or total.values]
+        totals.append(Total(total.name, parts, pair is not None, decimals(card, total.values)))
+    return totals
+
+
 def _mapped(path: str) -> np.ndarray:
     """Memory-mapped, to save a copy. Keep no reference to it, or Windows cannot remove the file."""
     return np.asarray(np.load(path, mmap_mode="r"))
-
-
-def volumesByName(record: Record, node: Any, placedAs: Any) -> dict[str, float]:
-    measures = measureSegments(node, placedAs)
-    return {s.name: measures[s.segmentId].milliliters if s.segmentId else 0.0 for s in record.structures}

@@ -23,7 +23,9 @@ SIGNATURES = {
     "ShuffleMixer.forward": "(self, image)",
 }
 MEMBERS = {
-    "SegmentationResult": "labels label_values volumes_ml warnings save",
+    "SegmentationResult": (
+        "labels label_values volumes_ml totals_ml asymmetry_percent not_assessed warnings save"
+    ),
     "GrowthResult": "baseline predicted predicted_ct displacement baseline_ml predicted_ml caveat "
     "warnings save",
 }

@@ -11,6 +11,9 @@ def test_the_demo_works_from_a_wheel_outside_the_checkout(root, tmp_path):
     shutil.copytree(root / "ShuffleMixerCore", source / "ShuffleMixerCore")
     for name in ("pyproject.toml", "README.md", "LICENSE.txt"):
         shutil.copy(root / name, source)
+    catalog = "ShuffleMixerCore/models/catalog"
+    shutil.copytree(source / catalog / "hippocampus", source / catalog / "abdomen" / "stages" / "2-crop")
+    shipped = {path.relative_to(source) for path in (source / catalog).rglob("*")}
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
     subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
     shutil.rmtree(source)
@@ -23,7 +26,7 @@ def test_the_demo_works_from_a_wheel_outside_the_checkout(root, tmp_path):
         command, cwd=work, env=environment, check=True, capture_output=True, text=True
     ).stdout
 
-    assert len(list(site.glob("ShuffleMixerCore/models/catalog/*/weights.safetensors"))) == 4
+    assert {path.relative_to(site) for path in (site / catalog).rglob("*")} == shipped
     assert (site / "ShuffleMixerCore" / "py.typed").is_file()
     assert (work / "shufflemixer-demo" / "abdomen.png").read_bytes().startswith(b"\x89PNG")
     written = slicerio.read_segmentation(str(work / "shufflemixer-demo" / "abdomen.seg.nrrd"))
