@@ -215,12 +215,22 @@ def test_with_an_roi_the_first_model_still_sees_the_whole_scan(ball_model):
     assert result.volumes_ml[1] == 0
 
 
-@pytest.mark.parametrize(("channel", "spared"), [(None, "b"), ("b", "a")])
-def test_the_channel_of_a_stage_is_never_spared_or_replaced_by_another(ball_model, channel, spared):
-    card = staged(replace(TWO, spares_a_channel=True), Mask(model=str(ball_model), channel=channel))
-    assert spared_channels(card) == [spared]
+def test_the_channel_of_a_stage_is_never_spared_or_replaced_by_another(ball_model):
+    card = staged(replace(TWO, spares_a_channel=True), Mask(model=str(ball_model), channel="b"))
+    assert spared_channels(card) == ["a"]
     with pytest.raises(InputError, match="to mask the scan"):
-        preprocess({spared: stripped_pair()[spared]}, card, finds_a_ball(8))
+        preprocess({"a": stripped_pair()["a"]}, card, finds_a_ball(8))
+
+
+def test_a_stage_without_a_channel_takes_the_first_that_is_given_and_not_blank(ball_model):
+    card, (a, b) = (
+        staged(replace(TWO, spares_a_channel=True), Mask(model=str(ball_model))),
+        stripped_pair().values(),
+    )
+    assert spared_channels(card) == ["a", "b"]
+    for volumes in ({"b": b}, {"a": a.with_voxels(0 * a.voxels), "b": b}):
+        scan = preprocess(volumes, card, lambda given, *_: b.with_voxels(given["ct"].voxels != 0)).scan
+        assert np.array_equal(scan.steps[0].mask, b.voxels != 0)
 
 
 @pytest.fixture
