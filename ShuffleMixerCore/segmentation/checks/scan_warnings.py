@@ -74,7 +74,9 @@ def _missing(volumes: Mapping[str, Volume], card: ModelCard) -> Iterator[Finding
     )
     if without and not others:
         sentences.append(f"Its Dice is then {without}, against {known}.")
-    sentences.append("Add any of them that the exam has." if others else "Add the sequence if there is one.")
+    sentences.append(
+        "Add the missing sequences if there are any." if others else "Add the sequence if there is one."
+    )
     yield Finding(Kind.MISSING_SEQUENCE, " ".join(sentences))
 
 
