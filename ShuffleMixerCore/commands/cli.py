@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ShuffleMixerCore import __version__
+from ShuffleMixerCore.commands.data_options import add_data_options
 from ShuffleMixerCore.inference.quality import QUALITIES
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
 from ShuffleMixerCore.models.library import GROWTH_MODEL, find_model
@@ -142,9 +143,7 @@ def _parser() -> argparse.ArgumentParser:
 
     # Slicer and Qt take many option names for themselves: Docs/reference/training.md lists them.
     train = command("train", "Train a model on labeled cases.")
-    train.add_argument(
-        "--data", required=True, type=plain_path, help="a folder of cases, or a CSV file that lists them"
-    )
+    add_data_options(train)
     train.add_argument(
         "--output", required=True, type=plain_path, help="a new folder for the run and its model"
     )
@@ -162,7 +161,7 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "Score a model on labeled cases.")
     evaluate.add_argument("--model", required=True, help=_MODEL_HELP)
-    evaluate.add_argument("--data", required=True, type=plain_path, help="as for train")
+    add_data_options(evaluate)
     evaluate.add_argument(
         "--output", required=True, type=plain_path, help="a folder for the scores and pictures"
     )

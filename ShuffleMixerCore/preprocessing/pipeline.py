@@ -1,6 +1,6 @@
 """Running a card's stages in their order. Training and inference both call `preprocess`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,9 +31,9 @@ class Preprocessed:
     image: Tensor
     grid: Grid
 
-    def classes(self, labels: Volume, card: ModelCard) -> np.ndarray:
-        """From label values on the scan's grid to the class that fills most of each voxel of `image`."""
-        staged, values = self.scan.forward(labels), [label.value for label in card.labels]
+    def classes(self, labels: Volume, values: Sequence[int]) -> np.ndarray:
+        """On the grid of `image`: n where `values[n - 1]` of the scan's `labels` fills most of a voxel."""
+        staged = self.scan.forward(labels)
         return self.grid.orientation.to_ras(resample_labels(staged.voxels, self.grid.to_model, values))
 
 

@@ -1,5 +1,6 @@
 """From what the user asked for to a new recorded run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.training.data.dataset import Listing
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.planning.automatic import planned_network
 from ShuffleMixerCore.training.planning.capacity import check_capacity, check_limits
@@ -32,7 +34,7 @@ _REPORT_SECONDS = 6.0  # for the pictures and the tables
 class Request:
     """The options of `train`. None stands for an option that was not given."""
 
-    data: Path
+    data: Path | Sequence[Listing]
     output: Path
     budget: Budget | None = None
     network: str | None = None
@@ -56,7 +58,7 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
         plan = apply_recipe(plan, request.recipe)
         stage_folders(plan.model)
         task.check_model(plan.model)
-    origin = request.recipe or request.start_from or request.data
+    origin = request.recipe or request.start_from or task.source
     if plan.model.inference.nested:
         raise InputError(
             f"With {origin}, the outputs are 'nested', which training does not offer. Use 'regions'."
@@ -71,7 +73,11 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
         warn_of_changes(plan.model, source.card, progress)
     budget, card, digests = request.budget or DEFAULT_BUDGET, plan.model, task.digests
     provenance = replace(
-        card.provenance, command=_command(request, budget), dice={}, dice_without={}, scored_on=""
+        card.provenance,
+        command=_command(request, len(task.sources), budget),
+        dice={},
+        dice_without={},
+        scored_on="",
     )
     return Run(
         budget=budget,
@@ -89,7 +95,7 @@ def _check_options(request: Request, source: ModelCard | None, device: Device) -
     """Checks the options that do not depend on the data, on a placeholder plan, before any case is read."""
     network = source.network if source else planned_network(request.network or _DEFAULT_NETWORK, device)
     card = source or replace(read_card(find_model("abdomen")), network=network, inference=_STAND_IN)
-    plan = Plan(replace(card, spares_a_channel=False), Optimization(batch=1))
+    plan = Plan(replace(card, spares_a_channel=False, needs_one_of=()), Optimization(batch=1))
     if request.recipe:
         plan = apply_sizes(plan, request.recipe)
     architecture, origin = plan.model.network.architecture, request.recipe or request.start_from
@@ -108,7 +114,7 @@ def absolute_model_name(model: str | None) -> str | None:
     return model if model is None or model in builtin_names() else str(Path(model).expanduser().resolve())
 
 
-def _command(request: Request, budget: Budget) -> str:
+def _command(request: Request, sets: int, budget: Budget) -> str:
     """The command as the card records it: without folders, whose names may identify a patient or the user."""
     options = {
         "--network": request.network,
@@ -116,4 +122,4 @@ def _command(request: Request, budget: Budget) -> str:
         "--from": request.start_from and Path(request.start_from).name,
     }
     given = [f"{option} {value}" for option, value in options.items() if value]
-    return " ".join(["shufflemixer train --data DATA --output DIR", *given, str(budget)])
+    return " ".join(["shufflemixer train", *["--data DATA"] * sets, "--output DIR", *given, str(budget)])

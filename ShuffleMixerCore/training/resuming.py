@@ -29,17 +29,16 @@ def resumed_run(request: Request, task: Task, progress: Progress) -> Run:
             )
     if request.recipe and apply_recipe(run.plan, request.recipe) != run.plan:
         progress.warn(f"{request.recipe} differs from the plan in {path}, which the run keeps.")
+    sources = " and ".join(map(str, task.sources))
     recorded_names = {*run.training, *run.validation}
     names = {name for name, split in task.splits.items() if split != "test"}
     if missing := recorded_names - names:
         raise InputError(
-            f"{request.data} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
+            f"{sources} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
             "Give the data that the run began with."
         )
     if added := names - recorded_names:
-        progress.warn(
-            f"{len(added)} cases of {request.data} are new since the run began or were left out of it."
-        )
+        progress.warn(f"{len(added)} cases of {sources} are new since the run began or were left out of it.")
     return run
 
 

@@ -137,7 +137,7 @@ def _check_outputs(run: Run, task: Task, folder: Path) -> None:
         check_score_folder(folder / VALIDATION_FOLDER, run.plan.model, task)
     for path in paths:
         check_writable(path)
-        if same_file(path, task.source):
+        if any(same_file(path, source) for source in task.sources):
             raise InputError(f"The run would replace its own data, {path}. Move that out of {folder}.")
 
 

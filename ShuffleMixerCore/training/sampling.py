@@ -23,6 +23,11 @@ class Sampler(ABC):
         self, cases: Sequence[CachedCase], plan: Plan, torch_device: torch.device, rank: int = 0
     ) -> None:
         self.cases, self.plan, self.torch_device, self.rank = cases, plan, torch_device, rank
+        self._chances = None
+        if (weights := plan.optimization.set_weights) and cases:
+            sets = np.array([case.set_index for case in cases])
+            chances = np.array(weights)[sets] / np.bincount(sets)[sets]
+            self._chances = chances / chances.sum()
 
     @abstractmethod
     def patch(self, case: CachedCase, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -32,12 +37,14 @@ class Sampler(ABC):
         """The inputs and the truths, each stacked along a new first axis."""
         rng = np.random.default_rng([self.plan.optimization.seed, step, self.rank])
         with torch.autocast(self.torch_device.type, enabled=False):  # 16 bits are too few for coordinates
-            patches = [
-                self.patch(self.cases[int(rng.integers(len(self.cases)))], rng)
-                for _ in range(self.plan.optimization.batch)
-            ]
+            patches = [self.patch(self._case(rng), rng) for _ in range(self.plan.optimization.batch)]
         inputs, truths = zip(*patches, strict=True)
         return torch.stack(inputs), torch.stack(truths)
+
+    def _case(self, rng: np.random.Generator) -> CachedCase:
+        if self._chances is None:
+            return self.cases[int(rng.integers(len(self.cases)))]
+        return self.cases[int(rng.choice(len(self.cases), p=self._chances))]
 
     def batches_from(self, first_step: int) -> Generator[tuple[Tensor, Tensor], None, None]:
         """The batches of all later steps. For a GPU, threads cut them while the network is busy."""

@@ -23,9 +23,8 @@ def check_score_folder(folder: Path, card: ModelCard, task: Task) -> None:
     for path in score_paths(folder, card, task):
         check_writable(path)
         belongs_to_run = path.name == PAIRS_FILE and holds_run(folder)
-        if belongs_to_run or (
-            path.exists() and (same_file(path, task.source) or not _holds_scores(path.parent))
-        ):
+        is_data = any(same_file(path, source) for source in task.sources)
+        if belongs_to_run or (path.exists() and (is_data or not _holds_scores(path.parent))):
             raise InputError(f"The scores would replace {path}. Choose another folder for the output.")
 
 

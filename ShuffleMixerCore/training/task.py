@@ -45,7 +45,11 @@ class Task(Protocol):
 
     @property
     def source(self) -> Path:
-        """The file or folder that lists the cases."""
+        """The file or folder that lists the cases, or the first of several."""
+
+    @property
+    def sources(self) -> Sequence[Path]:
+        """That of each data set."""
 
     @property
     def splits(self) -> dict[str, Split | None]:

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.training.augmentation.interpolation import upsampled
 from ShuffleMixerCore.training.planning.plan import Plan
 
@@ -52,11 +53,26 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
         image = _thick_slices(image, rng.uniform(1, amounts.thickest_slice_mm / card.spacing_mm[2]))
     image = image.where(content, 0)
     if amounts.missing_channel and rng.random() < amounts.missing_channel:
-        image[rng.integers(channels)] = 0
+        image[_dropped_channels(image, card, rng)] = 0
     for channel, window in zip(image, windows, strict=True):
         if window:
             channel.clamp_(0, 1)
     return image
+
+
+def _dropped_channels(image: Tensor, card: ModelCard, rng: np.random.Generator) -> list[int]:
+    """Some of the patch's channels without which the model still runs. Fewer are likelier."""
+    names = [channel.name for channel in card.channels]
+    present = [index for index, has_content in enumerate(image.flatten(1).any(dim=1).tolist()) if has_content]
+    if not card.needs_one_of:
+        return [int(rng.integers(len(image)))] if len(present) == len(image) else []
+    dropped: list[int] = []
+    for index in rng.permutation(present).tolist():
+        if card.runs_on([names[kept] for kept in present if kept not in (index, *dropped)]):
+            dropped.append(index)
+            if rng.random() < 0.5:
+                break
+    return dropped
 
 
 def _change_enhancement(image: Tensor, intensity_window: tuple[float, float], factor: float) -> Tensor:

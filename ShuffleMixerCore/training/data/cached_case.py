@@ -20,7 +20,10 @@ _ENTRY_NAME = re.compile(r"[0-9a-f]{24}(\.draft)?")
 
 @dataclass(frozen=True)
 class CachedCase:
+    """`set_index` says which of the run's data sets the case is from."""
+
     folder: Path
+    set_index: int = 0
 
     @property
     def image(self) -> np.ndarray:
@@ -29,7 +32,7 @@ class CachedCase:
 
     @property
     def classes(self) -> np.ndarray:
-        """(R, A, S): 0 for the background and n for the card's nth label."""
+        """(R, A, S): 0 for the background and n for the card's nth label. Partial labels follow."""
         return np.load(self.folder / "classes.npy", mmap_mode="r")
 
     @property
@@ -37,9 +40,18 @@ class CachedCase:
         """(labels present, POINTS_PER_LABEL, 3): voxels inside each label, to center patches on."""
         return np.load(self.folder / "points.npy", mmap_mode="r")
 
-    def write(self, image: np.ndarray, classes: np.ndarray) -> None:
+    @property
+    def candidates(self) -> np.ndarray | None:
+        """bool (entry of `classes`, class): what a voxel may be. None for a case that is labeled in full."""
+        path = self.folder / "candidates.npy"
+        return np.load(path) if path.exists() else None
+
+    def write(self, image: np.ndarray, classes: np.ndarray, candidates: np.ndarray | None = None) -> None:
         rng = np.random.default_rng(0)
         present = [index for index in np.unique(classes) if index]
+        if candidates is not None:
+            present = [index for index in present if not candidates[index, 0]]
+            np.save(self.folder / "candidates.npy", candidates)
         points = [rng.choice(np.argwhere(classes == index), POINTS_PER_LABEL) for index in present]
         np.save(self.folder / "image.npy", image.astype(np.float16))
         np.save(self.folder / "classes.npy", np.ascontiguousarray(classes))
@@ -60,7 +72,7 @@ def entry_name(paths: Iterable[Path], settings: object) -> str:
 
 
 def fill_entries(
-    entries: Sequence[tuple[str, Callable[[], tuple[np.ndarray, np.ndarray]]]],
+    entries: Sequence[tuple[str, Callable[[], tuple[np.ndarray, ...]]]],
     folder: Path,
     progress: Progress,
 ) -> list[CachedCase]:

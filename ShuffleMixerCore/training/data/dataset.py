@@ -1,13 +1,14 @@
 """The cases and the data set that every layout of training data is read into."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ShuffleMixerCore.models.card import Channel, Label, Region
 
+IGNORE = "ignore"  # nnU-Net's name for the label of unlabeled voxels
 Split = Literal["training", "validation", "test"]
 SPLIT_WORDS: dict[str, Split] = {
     "train": "training",
@@ -42,6 +43,7 @@ class Case:
 
     `segments` is set when `label` was saved from Slicer, whose numbers differ from file to file.
     `patient` is equal for the cases of one patient, and empty where the data does not say.
+    `channels` names the images of a case that has only some of the data set's channels.
     """
 
     name: str
@@ -50,11 +52,15 @@ class Case:
     split: Split | None = None
     segments: tuple[StoredSegment, ...] | None = None
     patient: str = ""
+    channels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` is empty when the data names none. `faults` and `warnings` come from listing the cases."""
+    """`labels` is empty when the data names none. `faults` and `warnings` come from listing the cases.
+
+    Voxels with the value `ignored` are unlabeled. With `names_are_assumed`, the layout named the labels.
+    """
 
     source: Path
     channels: tuple[Channel, ...]
@@ -63,6 +69,18 @@ class Dataset:
     regions: tuple[Region, ...] = ()
     faults: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    ignored: int | None = None
+    names_are_assumed: bool = False
+
+    def channels_of(self, case: Case) -> tuple[str, ...]:
+        return case.channels or tuple(channel.name for channel in self.channels)
+
+
+class Listing(NamedTuple):
+    """A data set as the user gives it. `names` replaces the names of its labels, by value."""
+
+    path: Path
+    names: Mapping[int, str] | None = None
 
 
 def patient_leaks(members: Iterable[tuple[str, Split | None, str]], source: Path, kind: str) -> list[str]:

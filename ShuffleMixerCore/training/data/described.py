@@ -10,7 +10,7 @@ from ShuffleMixerCore.files.reading import volume_files, volume_stem
 from ShuffleMixerCore.models.card import Channel, Label, Region
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import read_json
-from ShuffleMixerCore.training.data.dataset import Case, Dataset, Split, listed_path
+from ShuffleMixerCore.training.data.dataset import IGNORE, Case, Dataset, Split, listed_path
 from ShuffleMixerCore.training.data.naming import (
     UNNAMED,
     case_names,
@@ -32,7 +32,11 @@ def read_described(path: Path) -> Dataset:
     try:
         names = description.get("channel_names") or description.get("modality") or {}
         channels = make_channels([_name(names[key]) for key in sorted(names, key=_number)])
-        labels, regions = _labels(description)
+        entries = _label_entries(description)
+        ignored = _number(entries.pop(IGNORE)) if IGNORE in entries else None
+        labels, regions = _labels(entries)
+        if ignored in (0, *(label.value for label in labels)):
+            raise ValueError(f"the label '{IGNORE}' needs a value of its own")
         if "training" in description:
             cases = _listed_cases(path, description)
         else:
@@ -44,10 +48,10 @@ def read_described(path: Path) -> Dataset:
     if not channels:
         count = max((len(case.images) for case in cases), default=1)
         channels = (UNNAMED,) if count == 1 else tuple(make_channel(f"channel {n}") for n in range(count))
-    return Dataset(path, channels, tuple(cases), labels, regions)
+    return Dataset(path, channels, tuple(cases), labels, regions, ignored=ignored)
 
 
-def _labels(description: dict[str, Any]) -> tuple[tuple[Label, ...], tuple[Region, ...]]:
+def _label_entries(description: dict[str, Any]) -> dict[str, Any]:
     """The Decathlon maps values to names. nnU-Net maps names to values, or to lists of them: regions."""
     entries = description.get("labels", {})
     by_value = "0" in entries or all(key.strip().isdigit() for key in entries)
@@ -56,10 +60,12 @@ def _labels(description: dict[str, Any]) -> tuple[tuple[Label, ...], tuple[Regio
     }
     if len(entries) < len(description.get("labels", {})):
         raise ValueError("two labels have the same name")
+    return {IGNORE if name.casefold() == IGNORE else name: item for name, item in entries.items()}
+
+
+def _labels(entries: dict[str, Any]) -> tuple[tuple[Label, ...], tuple[Region, ...]]:
     if set(entries) - {"background"} == set(_DECATHLON_TUMOR):
         return tumor_labels(*(_number(entries[name]) for name in _DECATHLON_TUMOR))
-    if "ignore" in entries:
-        raise ValueError("the label 'ignore' marks partly labeled cases, which are not supported")
     groups = {
         name: tuple(map(_number, item if isinstance(item, list) else [item]))
         for name, item in entries.items()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ShuffleMixerCore.models.channels import MR_SEQUENCES
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.brats import read_brats
 from ShuffleMixerCore.training.data.dataset import SPLIT_WORDS, Dataset, patient_leaks
@@ -44,7 +45,14 @@ def _read_file(path: Path) -> Dataset | None:
         return described
     channels = described.channels if found.channels == (UNNAMED,) else found.channels
     named = described if described.labels else found
-    return replace(found, channels=channels, labels=named.labels, regions=named.regions)
+    return replace(
+        found,
+        channels=channels,
+        labels=named.labels,
+        regions=named.regions,
+        ignored=described.ignored,
+        names_are_assumed=named.names_are_assumed,
+    )
 
 
 def _read_folder(folder: Path) -> Dataset | None:
@@ -73,7 +81,10 @@ def _read_split_folders(folder: Path) -> Dataset | None:
             parts.append(replace(part, cases=tuple(replace(case, split=split) for case in part.cases)))
     if not parts:
         return None
-    if len({(part.channels, part.labels) for part in parts}) > 1:
+    if all(part.names_are_assumed for part in parts):  # BraTS's case folders, which each name their own
+        shared = tuple(each for each in MR_SEQUENCES if any(each in part.channels for part in parts))
+        parts = [replace(part, channels=shared) for part in parts]
+    if len({(part.channels, part.labels, part.ignored) for part in parts}) > 1:
         raise InputError(
             f"The subfolders of {folder} differ in their channels or labels. Give them the same."
         )

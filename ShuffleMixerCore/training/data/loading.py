@@ -33,7 +33,7 @@ class FaultsError(InputError):
 
 @dataclass(frozen=True)
 class LoadedCase:
-    """`labels` holds the data set's values, which `values` lists without the background."""
+    """`labels` holds the data set's values, which `values` lists without the background and `ignore`."""
 
     volumes: dict[str, Volume]
     labels: Volume
@@ -56,7 +56,7 @@ def load_case(case: Case, dataset: Dataset, progress: Progress = SILENT) -> Load
             )
         except InputError as error:
             faults.append(str(error))
-    names = [channel.name for channel in dataset.channels]
+    names = dataset.channels_of(case)
     if not faults and len(volumes) != len(names):
         faults.append(
             f"{case.images[0]} comes with {len(volumes)} channels, but the data set has {len(names)} "
@@ -67,12 +67,12 @@ def load_case(case: Case, dataset: Dataset, progress: Progress = SILENT) -> Load
         f"{name} has NaN or infinite voxels. Replace them with the value of air." for name in sorted(broken)
     ]
     try:
-        labels = _read_labels(case, progress)
+        labels = read_labels(case, progress)
     except InputError as error:
         raise FaultsError([*faults, str(error)]) from error
     if volumes:
         labels = labels.matched_to(volumes[0])
-    values = frozenset(count_values(labels.voxels)) - {0}
+    values = frozenset(count_values(labels.voxels)) - {0, dataset.ignored}
     if dataset.labels and (unknown := values - {label.value for label in dataset.labels}):
         known = ", ".join(str(label.value) for label in dataset.labels)
         faults.append(
@@ -127,7 +127,7 @@ def _placement(labels: Volume, volumes: list[Volume], drawn_in_slicer: bool) -> 
     return faults, warnings
 
 
-def _read_labels(case: Case, progress: Progress) -> Volume:
+def read_labels(case: Case, progress: Progress = SILENT) -> Volume:
     if case.segments is not None:
         layers = read_stack(case.label)
         masks = [(layers[part.layer].voxels == part.stored_value, part.value) for part in case.segments]

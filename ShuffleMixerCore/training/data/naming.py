@@ -115,6 +115,25 @@ def match_labels(labels: Sequence[Label], others: Sequence[Label]) -> dict[int, 
     }
 
 
+def match_regions(
+    labels: Sequence[Label], regions: Sequence[Region], others: Sequence[Region]
+) -> dict[int, tuple[int, ...]]:
+    """By a label's value, the values of `others` that it may stand for.
+
+    Those lie in every region that is named like the label or like one of its own `regions`, and in none that
+    is named like another of `regions`.
+    """
+    named = {name_key(other.name): set(other.values) for other in others}
+    found = {}
+    for label in labels:
+        own = [label.name, *(region.name for region in regions if label.value in region.values)]
+        if within := [named[key] for key in map(name_key, own) if key in named]:
+            beside = [named.get(name_key(region.name), ()) for region in regions if region.name not in own]
+            if values := set.intersection(*within).difference(*beside):
+                found[label.value] = tuple(sorted(values))
+    return found
+
+
 def with_partners(labels: Sequence[Label]) -> tuple[Label, ...]:
     """Pair the labels whose names differ only in left and right."""
     values = {name_key(label.name): label.value for label in labels}

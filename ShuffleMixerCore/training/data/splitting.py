@@ -1,8 +1,9 @@
 """Which cases train and which validate."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.data.dataset import Dataset, Split
 
 _VALIDATION_SHARE = 0.2
@@ -25,6 +26,19 @@ def split_cases(dataset: Dataset) -> tuple[tuple[str, ...], tuple[str, ...]]:
         tuple(name for name, patient in patients.items() if patient in training),
         tuple(name for name, patient in patients.items() if patient in validation),
     )
+
+
+def split_sets(datasets: Sequence[Dataset], progress: Progress) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Each set is split on its own. Where there are several, a case's name starts with that of its set."""
+    splits = [split_cases(dataset) for dataset in datasets]
+    training, validation = (tuple(name for split in splits for name in split[side]) for side in (0, 1))
+    trained = {name.partition("/")[2]: name for name in training} if len(datasets) > 1 else {}
+    if twins := [(name, trained[own]) for name in validation if (own := name.partition("/")[2]) in trained]:
+        progress.warn(
+            f"{len(twins)} validation cases are named like training cases of another set, such as "
+            f"{' and '.join(twins[0])}. If they are the same patients, the scores will flatter the model."
+        )
+    return training, validation
 
 
 def split_names(given: Mapping[str, Split | None], seed: int = 0) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """Whether the surveyed cases suit a model's card: their labels, sizes and intensities."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,32 +18,65 @@ _OFTEN_LACKING = 1 / 3  # of the label maps; an organ that was removed is missin
 
 
 def check_for_training(
-    binding: Binding, facts: dict[str, CaseFacts], training: Collection[str], progress: Progress
+    bindings: Sequence[Binding], facts: dict[str, CaseFacts], training: Collection[str], progress: Progress
 ) -> None:
-    dataset, card, values = binding.dataset, binding.card, binding.values
-    faults = _size_faults(binding, facts)
-    for case in dataset.cases:
+    card = bindings[0].card
+    if faults := [fault for each in bindings for fault in _training_faults(each, _of_set(facts, each))]:
+        raise FaultsError(faults)
+    labeled = set().union(*(binding.labeled for binding in bindings))
+    if lacking := [label.name for label in card.labels if label.value not in labeled]:
+        sources = " and ".join(str(binding.dataset.source) for binding in bindings)
+        raise InputError(f"{sources} has no label named {', '.join(lacking)}. Match the recipe to it.")
+    for binding in bindings:
+        own = _of_set(facts, binding)
+        _warn_of_dropped_labels(binding, progress)
+        _warn_of_missing_channels(binding, progress)
+        _warn_of_empty_maps(binding, own, progress)
+        _warn_of_lacking_labels(binding, own, training, progress)
+        _warn_of_lost_components(binding, [own[name] for name in training if name in own], progress)
+
+
+def _of_set(facts: dict[str, CaseFacts], binding: Binding) -> dict[str, CaseFacts]:
+    return {case.name: facts[case.name] for case in binding.dataset.cases}
+
+
+def _training_faults(binding: Binding, facts: dict[str, CaseFacts]) -> list[str]:
+    faults = _size_faults(binding, facts) + _channel_faults(binding)
+    for case in binding.dataset.cases:
         own = facts[case.name]
-        if not dataset.labels and (unknown := own.values - set(values)):
+        if not binding.dataset.labels and (unknown := own.values - set(binding.values)):
             faults.append(
                 f"{case.label} holds the value {min(unknown)}, which is neither in a training case nor a "
                 "label of the recipe. Correct the file, or name the labels in a dataset.json."
             )
-        if needs_hounsfield(card) and not own.hounsfield:
+        if needs_hounsfield(binding.card) and not own.hounsfield:
             faults.append(f"{case.images[0]} is not a CT in Hounsfield units. Convert it, or leave it out.")
-    if faults:
-        raise FaultsError(faults)
-    if lacking := [label.name for label in card.labels if label.value not in values.values()]:
-        raise InputError(f"{dataset.source} has no label named {', '.join(lacking)}. Match the recipe to it.")
-    _warn_of_dropped_labels(binding, progress)
-    _warn_of_empty_maps(binding, facts, progress)
-    _warn_of_lacking_labels(binding, facts, training, progress)
-    _warn_of_lost_components(binding, [facts[name] for name in training], progress)
+    return faults
+
+
+def _channel_faults(binding: Binding) -> list[str]:
+    return [
+        f"{case.label.parent} has only {', '.join(binding.dataset.channels_of(case))}, which is not enough "
+        f"for the model {binding.card.name}. Add the other sequences, or leave the case out."
+        for case in binding.dataset.cases
+        if not binding.card.runs_on(binding.channels_of(case))
+    ]
+
+
+def _warn_of_missing_channels(binding: Binding, progress: Progress) -> None:
+    cases = binding.dataset.cases
+    for channel in binding.card.channels:
+        if lacking := [case.name for case in cases if channel.name not in binding.channels_of(case)]:
+            progress.warn(
+                f"{len(lacking)} of the {len(cases)} cases in {binding.dataset.source}, such as "
+                f"{lacking[0]}, have no {channel.name}. They are used without it."
+            )
 
 
 def for_scoring(binding: Binding, facts: dict[str, CaseFacts], progress: Progress) -> Binding:
     """The binding to score with. If the labels are unnamed, only the values that occur count as labeled."""
-    if faults := _size_faults(binding, facts):
+    facts = _of_set(facts, binding)
+    if faults := _size_faults(binding, facts) + _channel_faults(binding):
         raise FaultsError(faults)
     _warn_of_dropped_labels(binding, progress)
     _warn_of_empty_maps(binding, facts, progress)
@@ -61,7 +94,8 @@ def for_scoring(binding: Binding, facts: dict[str, CaseFacts], progress: Progres
 
 
 def _warn_of_dropped_labels(binding: Binding, progress: Progress) -> None:
-    if dropped := [label.name for label in binding.dataset.labels if label.value not in binding.values]:
+    known = {*binding.values, *binding.partial}
+    if dropped := [label.name for label in binding.dataset.labels if label.value not in known]:
         progress.warn(
             f"The model has no label for {', '.join(dropped)}. In a label map that counts as background, "
             "even inside an organ."
@@ -107,7 +141,7 @@ def _warn_of_lacking_labels(
         if case.values
     }
     groups = {"training cases": [name for name in training if name in present_in], "cases": list(present_in)}
-    for label in binding.card.labels:
+    for label in (each for each in binding.card.labels if each.value in binding.values.values()):
         for kind, names in groups.items():
             lacking = [name for name in names if label.value not in present_in[name]]
             if lacking and len(lacking) >= _OFTEN_LACKING * len(names):

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,10 @@ from ShuffleMixerCore.training.data.loading import FaultsError, LoadedCase, load
 
 @dataclass(frozen=True)
 class CaseFacts:
-    """Facts of the first channel. Lengths are in mm along R, A and S; `extent` spans the non-zero voxels."""
+    """Facts of the first channel. Lengths are in mm along R, A and S; `extent` spans the non-zero voxels.
+
+    `unlabeled` has the values of other sets' labels, of which the case does not say where they are.
+    """
 
     spacing: np.ndarray
     shape: np.ndarray
@@ -39,25 +43,38 @@ class CaseFacts:
     components: dict[int, Components]
     digest: str
     reading_seconds: float
+    unlabeled: frozenset[int] = frozenset()
 
     @property
     def size_mm(self) -> np.ndarray:
         return self.spacing * self.shape
 
+    def renumbered(self, values: Mapping[int, int], every: Iterable[int]) -> "CaseFacts":
+        """With the values that `values` maps to, among `every` value that there is."""
+        return replace(
+            self,
+            values=frozenset(values[value] for value in self.values if value in values),
+            structures={values[value]: own for value, own in self.structures.items() if value in values},
+            components={values[value]: own for value, own in self.components.items() if value in values},
+            unlabeled=frozenset(every).difference(values.values()),
+        )
 
-def survey(dataset: Dataset, progress: Progress) -> dict[str, CaseFacts]:
+
+def survey(datasets: Sequence[Dataset], progress: Progress) -> dict[str, CaseFacts]:
     """Facts by case name. Raises FaultsError with the faults of all cases."""
-    faults, warnings, facts = list(dataset.faults), list(dataset.warnings), {}
-    for index, case in enumerate(dataset.cases):
-        progress.update(index / len(dataset.cases))
+    faults = [fault for dataset in datasets for fault in dataset.faults]
+    warnings, facts = [warning for dataset in datasets for warning in dataset.warnings], {}
+    cases = [(case, dataset) for dataset in datasets for case in dataset.cases]
+    for index, (case, dataset) in enumerate(cases):
+        progress.update(index / len(cases))
         started = time.monotonic()
         try:
             loaded = load_case(case, dataset, Progress(warn=warnings.append))
         except FaultsError as error:
             faults += error.faults
         else:
-            facts[case.name] = _facts(loaded, started)
-    faults += _repeats(dataset, facts)
+            facts[case.name] = _facts(loaded, dataset.ignored, started)
+    faults += _repeats([case for case, _ in cases], facts)
     for warning in warnings:  # report them even if there are faults, which they may explain
         progress.warn(warning)
     if faults:
@@ -65,11 +82,11 @@ def survey(dataset: Dataset, progress: Progress) -> dict[str, CaseFacts]:
     return facts
 
 
-def _repeats(dataset: Dataset, facts: dict[str, CaseFacts]) -> list[str]:
+def _repeats(cases: Sequence[Case], facts: dict[str, CaseFacts]) -> list[str]:
     """Cases with the same name, and cases with the same voxels, which could leak into the validation."""
     faults = []
     earlier: dict[str, Case] = {}
-    for case in dataset.cases:
+    for case in cases:
         keys = [f"name {case.name}", *([facts[case.name].digest] if case.name in facts else [])]
         if duplicate := next((earlier[key] for key in keys if key in earlier), None):
             crosses = (duplicate.split or "training") != (case.split or "training")
@@ -82,11 +99,13 @@ def _repeats(dataset: Dataset, facts: dict[str, CaseFacts]) -> list[str]:
     return faults
 
 
-def _facts(case: LoadedCase, started: float) -> CaseFacts:
+def _facts(case: LoadedCase, ignored: int | None, started: float) -> CaseFacts:
     first = next(iter(case.volumes.values()))
     axes = list(Orientation.of(first.affine).axes)
     size = np.array([max(part.stop - part.start, 1) for part in bounding_box(first.voxels != 0)])
     labels = replace(first, voxels=case.labels_on(first))
+    if ignored:
+        labels = replace(labels, voxels=labels.voxels * (labels.voxels != ignored))
     labeled = first.voxels[labels.voxels != 0].astype(np.float32)
     low, high = np.percentile(labeled, (0.5, 99.5)) if labeled.size else (0, 0)
     return CaseFacts(

@@ -39,7 +39,8 @@ class GrowthTask:
     score_files = (*FILE_NAMES, PAIRS_FILE)
 
     def __init__(self, table: PairTable) -> None:
-        self.source, self.splits = table.source, {pair.name: pair.split for pair in table.pairs}
+        self.source, self.sources = table.source, [table.source]
+        self.splits = {pair.name: pair.split for pair in table.pairs}
         self.patients = {pair.name: pair.patient for pair in table.pairs}
         self._pairs = {pair.name: pair for pair in table.pairs}
         self._names_patients = table.names_patients

@@ -1,7 +1,7 @@
 """A plan from the data and the device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from ShuffleMixerCore.training.planning.expectations import derive_expectations
 from ShuffleMixerCore.training.planning.patches import fit_patches
 from ShuffleMixerCore.training.planning.plan import Augmentation, Optimization, Plan
 
+MISSING_CHANNEL_SHARE = 0.2  # of the patches, for a model that spares channels
 _SOFT_TISSUE_HU = (-125.0, 275.0)
 _AIR_HU = -1000
 _FAT_HU = -100  # a CT reaches this low, even when it is clipped to soft tissue
@@ -69,6 +70,19 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
     )
     batch = int(np.clip(batch_voxels // math.prod(patch_size), 2, 32))
     return Plan(card, Optimization(batch=batch), _CT_AUGMENTATION if is_ct else Augmentation())
+
+
+def for_missing_channels(plan: Plan, given: Sequence[Collection[str]]) -> Plan:
+    """If a case lacks channels, the model runs on any that include one which is known to be enough.
+
+    `given` has the names of each case's channels.
+    """
+    names = [channel.name for channel in plan.model.channels]
+    if len(names) == 1 or all(len(own) == len(names) for own in given):
+        return plan
+    shared = [name for name in names if all(name in own for own in given)]
+    card = replace(plan.model, spares_a_channel=True, needs_one_of=tuple(shared or names))
+    return Plan(card, plan.optimization, replace(plan.augmentation, missing_channel=MISSING_CHANNEL_SHARE))
 
 
 def _is_mr(channel: Channel) -> bool:

@@ -51,10 +51,12 @@ def _rounded(value: float) -> float:
 def _contrasts(cases: Sequence[dict[str, float]]) -> dict[str, tuple[float, float]]:
     if len(cases) < _MIN_CASES:
         return {}
-    measures = {name: [case[name] for case in cases] for name in cases[0]}
+    names = dict.fromkeys(name for case in cases for name in case)
+    measures = {name: [case[name] for case in cases if name in case] for name in names}
     return {
         name: (round(fmean(values), 3), _rounded(max(stdev(values), _MIN_DEVIATION)))
         for name, values in measures.items()
+        if len(values) >= _MIN_CASES
     }
 
 
@@ -71,6 +73,7 @@ def _layout(facts: Sequence[CaseFacts]) -> tuple[float, ...]:
 
 
 def _structure(label: Label, facts: Sequence[CaseFacts]) -> Structure:
+    facts = [case for case in facts if label.value not in case.unlabeled]
     cases = [(case.structures[label.value], case.body) for case in facts if label.value in case.structures]
     volumes = [structure.volume_ml for structure, _ in cases]
     if (limits := widened(volumes)) is None:

@@ -11,10 +11,8 @@ from ShuffleMixerCore.models.stages import ModelStage, Normalization, with_norma
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.data.naming import UNNAMED, match_labels, same_name, with_partners
 from ShuffleMixerCore.training.data.survey import CaseFacts
-from ShuffleMixerCore.training.planning.automatic import fitted_window
+from ShuffleMixerCore.training.planning.automatic import MISSING_CHANNEL_SHARE, fitted_window
 from ShuffleMixerCore.training.planning.plan import Plan
-
-_MISSING_CHANNEL_SHARE = 0.2  # as the built-in model brain-tumor was trained
 
 
 def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -> Plan:
@@ -30,6 +28,8 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
     labels = [
         replace(matches.get(label.value, label), value=label.value, name=label.name) for label in own.labels
     ]
+    values = {match.value: value for value, match in matches.items()}
+    labels = [replace(label, merges_into=values.get(label.merges_into or 0)) for label in labels]
     provenance = replace(
         own.provenance,
         trained_on=f"{own.provenance.trained_on} Begun from {source.name}: {source.provenance.trained_on}",
@@ -46,9 +46,12 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
         ),
         channels=source.channels if len(source.channels) > 1 else own.channels,
         labels=with_partners(labels),
-        regions=own.regions or _regions(source, matches, len(labels)),
+        regions=own.regions or _regions(source, values, len(labels)),
+        totals=_renumbered(source.totals, values),
+        min_component_ml=source.min_component_ml if len(matches) == len(labels) else 0.0,
         largest_extent_mm=source.largest_extent_mm if longest <= (source.largest_extent_mm or 0) else None,
         spares_a_channel=source.spares_a_channel,
+        needs_one_of=source.needs_one_of,
         provenance=provenance,
     )
     if _takes_the_same_scans(own, source):
@@ -67,7 +70,7 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
         replace(
             plan.augmentation,
             mirror=card.inference.mirror,
-            missing_channel=_MISSING_CHANNEL_SHARE if card.spares_a_channel else 0.0,
+            missing_channel=MISSING_CHANNEL_SHARE if card.spares_a_channel else 0.0,
         ),
     )
 
@@ -88,15 +91,18 @@ def _fitted_normalization(
     return replace(source, low=low, high=high)
 
 
-def _regions(source: ModelCard, matches: dict[int, Label], label_count: int) -> tuple[Region, ...]:
+def _regions(source: ModelCard, values: dict[int, int], label_count: int) -> tuple[Region, ...]:
     """The source's regions, if the labels are the same.
 
     A label in no region would not be trained or scored.
     """
-    values = {match.value: value for value, match in matches.items()}
-    if not len(values) == label_count == len(source.labels):
-        return ()
-    return tuple(Region(r.name, tuple(values[value] for value in r.values)) for r in source.regions)
+    return _renumbered(source.regions, values) if len(values) == label_count == len(source.labels) else ()
+
+
+def _renumbered(regions: Sequence[Region], values: dict[int, int]) -> tuple[Region, ...]:
+    """Those whose labels all have a new value."""
+    whole = [region for region in regions if values.keys() >= set(region.values)]
+    return tuple(Region(region.name, tuple(values[value] for value in region.values)) for region in whole)
 
 
 def _keeps_partners(matches: dict[int, Label]) -> bool:

@@ -10,7 +10,10 @@ _MAX_AMOUNT = 1000  # far beyond any use, and far below where numbers overflow
 
 @dataclass(frozen=True)
 class Optimization:
-    """`warmup` and `frozen_norms` are shares of the run, at its start and at its end."""
+    """`warmup` and `frozen_norms` are shares of the run, at its start and at its end.
+
+    `set_weights` says how often each data set gives a patch. Without them, every case does so alike.
+    """
 
     batch: int = 2
     optimizer: Literal["muon", "adamw"] = "muon"
@@ -20,6 +23,7 @@ class Optimization:
     frozen_norms: float = 0.15
     foreground_share: float = 0.6
     seed: int = 0
+    set_weights: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.batch < 1 or self.learning_rate <= 0 or min(self.weight_decay, self.seed) < 0:
@@ -28,6 +32,8 @@ class Optimization:
             raise ValueError("warmup, frozen_norms and foreground_share must lie between 0 and 1")
         if max(self.learning_rate, self.weight_decay) > _MAX_AMOUNT:
             raise ValueError(f"the limit for learning_rate and weight_decay is {_MAX_AMOUNT:,}")
+        if not all(0 < weight <= _MAX_AMOUNT for weight in self.set_weights):
+            raise ValueError(f"set_weights must be positive, and at most {_MAX_AMOUNT:,}")
         if self.seed >= 2**64:
             raise ValueError(f"the limit for the seed is {2**64 - 1}")
 

@@ -138,6 +138,8 @@ def _turn_off_together(merged: dict[str, Any], model: dict[str, Any], augmentati
         merged["model"]["spares_a_channel"] = False
     if model.get("spares_a_channel") is False and "missing_channel" not in augmentation:
         merged["augmentation"]["missing_channel"] = 0
+    if not merged["model"]["spares_a_channel"] and "needs_one_of" not in model:
+        merged["model"]["needs_one_of"] = ()
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -21,14 +21,39 @@ class DiceCrossEntropy(nn.Module):
         members = [[value in target.values for value in values] for target in card.targets()]
         self.register_buffer("members", torch.tensor(members, dtype=torch.float32))  # (target, class)
 
-    def forward(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """`logits` is (B, class, X, Y, Z) and `classes` (B, X, Y, Z)."""
-        entropy, confusion = _EntropyAndConfusion.apply(logits.transpose(0, 1), classes)
-        hits = ((self.members @ confusion) * self.members).sum(dim=1)
-        true, predicted = self.members @ confusion.detach().sum(dim=1), self.members @ confusion.sum(dim=0)
+    def forward(self, logits: Tensor, truth: Tensor) -> Tensor:
+        """`logits` is (B, class, X, Y, Z). `truth` has classes (B, X, Y, Z), or else candidates."""
+        terms = self._of_candidates if truth.ndim == logits.ndim else self._of_classes
+        entropy, hits, true, predicted = terms(logits.transpose(0, 1), truth)
         present = true > 0
         dice = (2 * hits + 1) / (true + predicted + 1)
         return entropy + ((1 - dice) * present).sum() / present.sum().clamp(min=1)
+
+    def _of_classes(self, logits: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
+        """The cross-entropy and, per target, the soft counts of hits, true and predicted voxels."""
+        entropy, confusion = _EntropyAndConfusion.apply(logits, classes)
+        hits = ((self.members @ confusion) * self.members).sum(dim=1)
+        return (
+            entropy,
+            hits,
+            self.members @ confusion.detach().sum(dim=1),
+            self.members @ confusion.sum(dim=0),
+        )
+
+    def _of_candidates(self, logits: Tensor, candidates: Tensor) -> tuple[Tensor, ...]:
+        """The marginal loss (Shi et al., 2021): a voxel's candidates count as one class.
+
+        A target's Dice leaves out the voxels that have candidates both in it and outside it.
+        """
+        log_scores = logits.float().flatten(1).log_softmax(dim=0)  # (class, voxel)
+        candidates = candidates.transpose(0, 1).flatten(1)
+        known = (~candidates).any(dim=0)
+        log_likelihood = log_scores.masked_fill(~candidates, -torch.inf).logsumexp(dim=0)
+        entropy = -(log_likelihood * known).sum() / known.sum().clamp(min=1)
+        counts = self.members @ candidates.float()
+        inside, scores = counts == candidates.sum(dim=0), self.members @ log_scores.exp()
+        hits = (scores * inside).sum(dim=1)
+        return entropy, hits, inside.sum(dim=1), hits + (scores * (counts == 0)).sum(dim=1)
 
 
 class _EntropyAndConfusion(torch.autograd.Function):

@@ -1,5 +1,7 @@
 """The patches of a segmentation model."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +15,14 @@ from ShuffleMixerCore.training.segmentation.loss import IGNORED
 
 
 class LabelSampler(Sampler):
-    """Batches of images (B, channel, X, Y, Z) and classes (B, X, Y, Z)."""
+    """Batches of images (B, channel, X, Y, Z) and classes (B, X, Y, Z).
+
+    If any case has partial labels, the truth is bool (B, class, X, Y, Z): the classes that a voxel may have.
+    """
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        return any(case.candidates is not None for case in self.cases)
 
     def patch(self, case: CachedCase, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         augmentation = self.plan.augmentation
@@ -28,15 +37,27 @@ class LabelSampler(Sampler):
         else:
             empty |= outside[2]
         image, classes = image.masked_fill(empty, 0), classes.masked_fill(empty, 0)
+        candidates = None
+        if self._is_partial:
+            candidates, classes = self._candidates(case, classes)
         if augmentation.mirror and rng.random() < 0.5:
             partners = classes.new_tensor(self.plan.model.mirrored_classes())
             image, classes = (
                 image.flip(1),
                 torch.where(classes == IGNORED, IGNORED, partners[classes]).flip(0),
             )
+            candidates = None if candidates is None else candidates[partners].flip(1)
         if augmentation.fading and rng.random() < 0.5:
             image = faded(image, classes, augmentation.fading, rng)
-        return vary_intensity(image, classes, self.plan, rng), classes
+        return vary_intensity(image, classes, self.plan, rng), classes if candidates is None else candidates
+
+    def _candidates(self, case: CachedCase, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each voxel's candidates (class, X, Y, Z), and the first of them, which augmentation goes by."""
+        count, own = self.plan.model.output_count(), case.candidates
+        # IGNORED is -1, and so takes the last row.
+        rows = np.vstack([np.eye(count, dtype=bool) if own is None else own, np.ones(count, bool)])
+        first = classes.new_tensor(rows.argmax(axis=1))
+        return torch.from_numpy(rows.T).to(classes.device)[:, classes], first[classes]
 
     def _center(self, case: CachedCase, continued: bool, rng: np.random.Generator) -> np.ndarray:
         """A voxel position that keeps the patch mostly inside the scan, as it is at inference."""

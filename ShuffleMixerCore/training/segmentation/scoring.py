@@ -1,6 +1,6 @@
 """Scoring a model on labeled cases, each on its own grid, through the same path as a user's scan."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from ShuffleMixerCore.evaluation.score_files import Means, WorstCases, means, wr
 from ShuffleMixerCore.files.preview import write_preview
 from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import Region
+from ShuffleMixerCore.models.card import ModelCard, Region
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.preprocessing.model_stages import NoTargetError
 from ShuffleMixerCore.runtime.device import Device
@@ -38,8 +38,7 @@ class Evaluation:
 
 def evaluate(
     model: Model,
-    binding: Binding,
-    cases: Sequence[Case],
+    cases: Sequence[tuple[Case, Binding]],
     split: str,
     device: Device,
     folder: Path,
@@ -50,10 +49,11 @@ def evaluate(
 
     `without` is a channel to withhold from the model.
     """
-    targets = _scored_targets(binding, progress)
+    bindings = {binding.dataset.source: binding for _, binding in cases}
+    scored = {source: _scored_targets(binding, progress) for source, binding in bindings.items()}
     scores: dict[str, dict[str, Means]] = {}
     worst = WorstCases()
-    for index, case in enumerate(cases):
+    for index, (case, binding) in enumerate(cases):
         volumes, true = binding.load(case)
         truth = Volume(true, next(iter(volumes.values())).affine)
         volumes = {name: volume for name, volume in volumes.items() if name != without}
@@ -64,18 +64,22 @@ def evaluate(
         predicted = _predicted(volumes, model, device, part)
         if not truth.shares_grid(predicted):
             true = onto_grid(truth, predicted, outside=0, order=0)[0].astype(true.dtype)
+        drawn = predicted.voxels
+        if ignored := binding.codes.get(binding.dataset.ignored or 0):
+            drawn = drawn * (true != ignored)
         scores[case.name] = {
             target.name: asdict(
-                compare_masks(_mask(predicted.voxels, target), _mask(true, target), predicted.affine)
+                compare_masks(_mask(drawn, target.values), _mask(true, own), predicted.affine)
             )
-            for target in targets
+            for target, own in scored[binding.dataset.source].items()
         }
         if (dice := means(list(scores[case.name].values()))["dice"]) is not None:
             scan = [volume for volume in volumes.values() if volume.shares_grid(predicted)][-1]
-            maps, title = {"Model": predicted.voxels, "Truth": true}, f"{case.name}: mean Dice {dice:.3f}"
+            maps = {"Model": predicted.voxels, "Truth": _as_labels(true, binding)}
+            title = f"{case.name}: mean Dice {dice:.3f}"
             gray_range = model.card.normalization.intensity_window()
             worst.consider(dice, partial(write_preview, scan, maps, model.card.labels, gray_range, title))
-    by_target = {t.name: means([case[t.name] for case in scores.values()]) for t in targets}
+    by_target = target_means(scores.values(), model.card)
     evaluation = Evaluation(scores, by_target, means(list(by_target.values())))
     worst.write(folder)
     about = {"model": model.card.name, "split": split, "empty_masks": EMPTY_MASKS}
@@ -83,10 +87,24 @@ def evaluate(
     return evaluation
 
 
-def _scored_targets(binding: Binding, progress: Progress) -> list[Region]:
-    """A label that the data does not have is unknown there, not absent."""
-    labeled, everything = set(binding.values.values()), binding.card.targets()
-    targets = [target for target in everything if labeled.issuperset(target.values)]
+def target_means(cases: Collection[dict[str, Means]], card: ModelCard) -> dict[str, Means]:
+    """Each target's means over the cases that label it."""
+    found = {t.name: [case[t.name] for case in cases if t.name in case] for t in card.targets()}
+    return {name: means(own) for name, own in found.items() if own}
+
+
+def _as_labels(truth: np.ndarray, binding: Binding) -> np.ndarray:
+    """For a picture: a partial label takes the color of its first candidate."""
+    candidates = binding.candidates()
+    table = np.zeros(max(candidates) + 1, truth.dtype)
+    table[list(candidates)] = [min(own) for own in candidates.values()]
+    return table[truth]
+
+
+def _scored_targets(binding: Binding, progress: Progress) -> dict[Region, list[int]]:
+    """With their values in the truth. A label that the data does not have is unknown there, not absent."""
+    everything = binding.card.targets()
+    targets = {target: values for target in everything if (values := binding.truth_values(target))}
     if unscored := ", ".join(target.name for target in everything if target not in targets):
         message = f"{binding.dataset.source} has no labels for {unscored}"
         if not targets:
@@ -104,8 +122,8 @@ def _predicted(volumes: dict[str, Volume], model: Model, device: Device, progres
         return first.with_voxels(np.zeros(first.voxels.shape, np.uint8))
 
 
-def _mask(labels: np.ndarray, target: Region) -> np.ndarray:
-    mask = labels == target.values[0]
-    for value in target.values[1:]:
+def _mask(labels: np.ndarray, values: Sequence[int]) -> np.ndarray:
+    mask = labels == values[0]
+    for value in values[1:]:
         mask |= labels == value
     return mask

@@ -1,6 +1,6 @@
 """Training and scoring on labeled cases."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,18 +14,20 @@ from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
-from ShuffleMixerCore.training.data.binding import bind, bind_channels
+from ShuffleMixerCore.training.data.binding import Binding, bind, bind_channels
 from ShuffleMixerCore.training.data.cache import fill_cache, is_filled
 from ShuffleMixerCore.training.data.cached_case import CachedCase
 from ShuffleMixerCore.training.data.dataset import Case, Dataset, Split
+from ShuffleMixerCore.training.data.joining import joined, set_names
 from ShuffleMixerCore.training.data.loading import FaultsError
-from ShuffleMixerCore.training.data.splitting import patients_of, split_cases
+from ShuffleMixerCore.training.data.naming import match_labels
+from ShuffleMixerCore.training.data.splitting import patients_of, split_sets
 from ShuffleMixerCore.training.data.suitability import check_for_training, for_scoring
 from ShuffleMixerCore.training.data.survey import CaseFacts, survey
-from ShuffleMixerCore.training.planning.automatic import derive_plan
+from ShuffleMixerCore.training.planning.automatic import derive_plan, for_missing_channels
 from ShuffleMixerCore.training.planning.fine_tuning import for_fine_tuning
 from ShuffleMixerCore.training.segmentation.learning import SegmentationLearning
-from ShuffleMixerCore.training.segmentation.scoring import evaluate
+from ShuffleMixerCore.training.segmentation.scoring import evaluate, target_means
 from ShuffleMixerCore.training.task import Draft, Scores
 
 _READINGS_PER_SCORING = 4  # a case's resampling and metrics take about this many times its first reading
@@ -35,10 +37,11 @@ class SegmentationTask:
     learning = SegmentationLearning()
     score_files = FILE_NAMES
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.source, self.splits = dataset.source, {case.name: case.split for case in dataset.cases}
-        self.patients = patients_of(dataset)
-        self._dataset = dataset
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        self.source, self.sources = datasets[0].source, [dataset.source for dataset in datasets]
+        self.splits = {case.name: case.split for dataset in datasets for case in dataset.cases}
+        self.patients = {name: own for dataset in datasets for name, own in patients_of(dataset).items()}
+        self._datasets = list(datasets)
         self._facts: dict[str, CaseFacts] = {}
         self._trains = False
 
@@ -52,35 +55,53 @@ class SegmentationTask:
                 f"The model {card.name} previews growth, but {self.source} holds no pairs. Give a CSV file "
                 "with the columns baseline ct, baseline mask, follow-up ct and follow-up mask."
             )
-        bind_channels(self._dataset, card)
+        for dataset in self._datasets:
+            bind_channels(dataset, card)
 
     def draft(self, architecture: str, start: ModelCard | None, device: Device, progress: Progress) -> Draft:
-        self._facts = survey(self._dataset, progress)
-        training, validation = split_cases(self._dataset)
-        known = self._labeled(training)
-        plan = derive_plan(self._dataset, known, device, architecture)
+        self._facts = survey(self._datasets, progress)
+        training, validation = split_sets(self._datasets, progress)
+        whole = joined(self._datasets, start)
+        self._require_labels(training)
+        known, channels = [], []
+        for dataset in self._datasets:
+            values = {
+                value: match.value for value, match in match_labels(dataset.labels, whole.labels).items()
+            }
+            for case in (each for each in dataset.cases if each.name in training):
+                facts, every = self._facts[case.name], [label.value for label in whole.labels]
+                known.append(facts.renumbered(values, every) if dataset.labels else facts)
+                channels.append(dataset.channels_of(case))
+        plan = for_missing_channels(derive_plan(whole, known, device, architecture), channels)
         return Draft(for_fine_tuning(plan, start, known) if start else plan, training, validation)
 
     def check_cases(self, draft: Draft, progress: Progress) -> None:
         splits: dict[str, Split] = dict.fromkeys(draft.training, "training")
         splits.update(dict.fromkeys(draft.validation, "validation"))
-        cases = [replace(c, split=splits[c.name]) for c in self._dataset.cases if c.name in splits]
-        self._dataset = replace(self._dataset, cases=tuple(cases))
-        self._facts = survey(self._dataset, progress)
-        self._labeled(draft.training)
+        self._datasets = [
+            replace(dataset, cases=tuple(replace(case, split=splits[case.name]) for case in dataset.cases))
+            for dataset in self._only(splits)
+        ]
+        self._facts = survey(self._datasets, progress)
+        self._require_labels(draft.training)
 
-    def _labeled(self, training: Sequence[str]) -> list[CaseFacts]:
-        """The facts of the training cases, provided that there is something to learn from them."""
-        known = [self._facts[name] for name in training]
-        if not any(case.labeled_range for case in known):
+    def _require_labels(self, training: Sequence[str]) -> None:
+        """Raises InputError unless there is something to learn."""
+        if not any(self._facts[name].labeled_range for name in training):
             raise InputError(
                 f"No training case in {self.source} has a labeled voxel. Add labeled training cases."
             )
-        return known
 
     def approve(self, draft: Draft, progress: Progress) -> tuple[float, int]:
         card, held_out = draft.plan.model, [self._facts[name] for name in draft.validation]
-        check_for_training(bind(self._dataset, card), self._facts, draft.training, progress)
+        if len(weights := draft.plan.optimization.set_weights) not in (0, len(self._datasets)):
+            raise InputError(
+                f"The plan has {len(weights)} set_weights for {len(self._datasets)} data sets. "
+                "Give one for each --data, or none."
+            )
+        check_for_training(
+            [bind(each, card) for each in self._datasets], self._facts, draft.training, progress
+        )
         shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
         rounds = 1 + len(spared_channels(card))
         return (
@@ -89,45 +110,66 @@ class SegmentationTask:
         )
 
     def is_cached(self, card: ModelCard, names: Sequence[str], folder: Path) -> bool:
-        return is_filled(self._named(names), bind(self._dataset, card), folder)
+        return is_filled(_bound(names, [bind(each, card) for each in self._datasets]), folder)
 
     def cached(
         self, card: ModelCard, names: Sequence[str], folder: Path, device: Device, progress: Progress
     ) -> list[CachedCase]:
-        if self._dataset.faults:
-            raise FaultsError(list(self._dataset.faults))
+        if faults := [fault for dataset in self._datasets for fault in dataset.faults]:
+            raise FaultsError(faults)
         self._trains = True
-        return fill_cache(self._named(names), bind(self._dataset, card), folder, device, progress)
+        cases = _bound(names, [bind(each, card) for each in self._datasets])
+        return [
+            replace(cached, set_index=self._datasets.index(binding.dataset))
+            for cached, (_, binding) in zip(fill_cache(cases, folder, device, progress), cases, strict=True)
+        ]
 
     def score(
         self, model: Model, names: Sequence[str], split: str, device: Device, folder: Path, progress: Progress
     ) -> Scores:
-        cases, binding = self._named(names), bind(self._dataset, model.card)
+        datasets = self._only(names)
+        bindings = [bind(dataset, model.card) for dataset in datasets if dataset.cases]
         if not self._trains:  # or else the cases are checked, and the model knows the data's labels
-            facts = survey(
-                replace(self._dataset, cases=tuple(cases)), progress.part(0, 0.1, "Checking the cases")
+            facts = survey(datasets, progress.part(0, 0.1, "Checking the cases"))
+            bindings, progress = (
+                [for_scoring(each, facts, progress) for each in bindings],
+                progress.part(0.1, 1),
             )
-            binding, progress = for_scoring(binding, facts, progress), progress.part(0.1, 1)
-        spared = spared_channels(model.card)
+        cases = _bound(names, bindings)
+        rounds = {name: own for name in spared_channels(model.card) if (own := _can_spare(cases, name))}
         parts = [
-            progress.part(n / (len(spared) + 1), (n + 1) / (len(spared) + 1)) for n in range(len(spared) + 1)
+            progress.part(n / (len(rounds) + 1), (n + 1) / (len(rounds) + 1)) for n in range(len(rounds) + 1)
         ]
-        whole = evaluate(model, binding, cases, split, device, folder, parts[0])
+        whole = evaluate(model, cases, split, device, folder, parts[0])
         without = {
             name: evaluate(
-                model,
-                binding,
-                cases,
-                split,
-                device,
-                without_folder(folder, name),
-                replace(parts[n], warn=SILENT.warn),
-                name,
+                model, own, split, device, without_folder(folder, name), replace(part, warn=SILENT.warn), name
             ).dice()
-            for n, name in enumerate(spared, 1)
+            for (name, own), part in zip(rounds.items(), parts[1:], strict=True)
         }
-        return Scores({**whole.targets, "mean": whole.mean}, whole.dice(), split, without)
+        rows = {**whole.targets, "mean": whole.mean}
+        if len(datasets) > 1:
+            for title, dataset in zip(set_names(datasets), datasets, strict=True):
+                by_target = target_means([whole.cases[case.name] for case in dataset.cases], model.card)
+                rows |= {f"{title}: {target}": means for target, means in by_target.items()}
+        return Scores(rows, whole.dice(), split, without)
 
-    def _named(self, names: Sequence[str]) -> list[Case]:
-        cases = {case.name: case for case in self._dataset.cases}
-        return [cases[name] for name in names]
+    def _only(self, names: Collection[str]) -> list[Dataset]:
+        return [
+            replace(dataset, cases=tuple(case for case in dataset.cases if case.name in names))
+            for dataset in self._datasets
+        ]
+
+
+def _bound(names: Sequence[str], bindings: Sequence[Binding]) -> list[tuple[Case, Binding]]:
+    cases = {case.name: (case, binding) for binding in bindings for case in binding.dataset.cases}
+    return [cases[name] for name in names]
+
+
+def _can_spare(cases: Sequence[tuple[Case, Binding]], channel: str) -> list[tuple[Case, Binding]]:
+    """The cases that have the channel, and enough others."""
+    return [
+        (case, binding)
+        for case, binding in cases
+        if channel in (given := binding.channels_of(case)) and binding.card.runs_on(given.keys() - {channel})
+    ]

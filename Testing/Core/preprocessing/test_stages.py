@@ -67,7 +67,7 @@ def test_labels_take_the_same_way_as_the_scan(ball_model, kind):
     card = staged(CARD, kind(model=str(ball_model), margin_mm=4))
     prepared = preprocess({"ct": scan}, card, stage_runner(CPU))
     assert prepared.image.count_nonzero() < 0.7 * (scan.voxels > -125).sum()
-    assert np.array_equal(prepared.classes(truth, card) == 1, prepared.image[0].numpy() > 0.9)
+    assert np.array_equal(prepared.classes(truth, [1]) == 1, prepared.image[0].numpy() > 0.9)
     assert np.array_equal(prepared.scan.inverse(prepared.scan.forward(truth)).voxels, truth.voxels)
 
 
@@ -251,6 +251,6 @@ def test_a_case_in_which_the_first_model_finds_nothing_scores_0(cli, ball_data, 
 
 def test_fine_tuning_keeps_a_stage_whose_channel_the_data_names_otherwise(ball_data, cascade):
     dataset, source = find_dataset(ball_data), load_model(cascade).card
-    facts = list(survey(dataset, SILENT).values())
+    facts = list(survey([dataset], SILENT).values())
     plan = Plan(replace(CARD, channels=(Channel("portal", "Portal phase"),)))
     assert for_fine_tuning(plan, source, facts).model.preprocessing[0].labels == ("bright ball",)

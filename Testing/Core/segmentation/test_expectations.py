@@ -16,7 +16,7 @@ from ShuffleMixerCore.training.planning.automatic import derive_plan
 
 def learned(folder):
     dataset = find_dataset(folder)
-    facts = list(survey(dataset, SILENT).values())
+    facts = list(survey([dataset], SILENT).values())
     return derive_plan(dataset, facts, choose_device("cpu"), "shuffle-mixer").model.expects
 
 

@@ -37,7 +37,7 @@ def learned_from(folder, cases):
         for name, volume in {**volumes, "seg": lesion}.items():
             save(volume, folder / f"case{seed}" / f"case{seed}_{name}.nii")
     dataset = find_dataset(folder)
-    facts = list(survey(dataset, SILENT).values())
+    facts = list(survey([dataset], SILENT).values())
     return derive_plan(dataset, facts, choose_device("cpu"), "shuffle-mixer").model.expects
 
 

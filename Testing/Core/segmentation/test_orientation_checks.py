@@ -130,7 +130,7 @@ def learned_card(folder, scans):
     for n, scan in enumerate(scans):
         save(scan, folder / "imagesTr" / f"case{n}.nii")
         save(replace(scan, voxels=(scan.voxels > 110).astype(np.uint8)), folder / "labelsTr" / f"case{n}.nii")
-    facts = list(survey(find_dataset(folder), SILENT).values())
+    facts = list(survey([find_dataset(folder)], SILENT).values())
     return changed(
         CARD,
         modality="MR",

@@ -20,7 +20,9 @@ from ShuffleMixerCore.training.segmentation.sampling import LabelSampler
 
 def cache(data, folder, card=CARD):
     dataset = find_dataset(data)
-    return fill_cache(dataset.cases, bind(dataset, card), folder, cpu_device("for a test"), SILENT)
+    return fill_cache(
+        [(case, bind(dataset, card)) for case in dataset.cases], folder, cpu_device("for a test"), SILENT
+    )
 
 
 def patches(cases, card=CARD, **augmentation):

@@ -52,12 +52,12 @@ def planned(folder, **options):
 def test_a_label_map_with_a_lost_or_shifted_header_is_refused(tmp_path, change):
     paired(tmp_path, [SCAN], [replace(TRUTH, affine=change @ TRUTH.affine)])
     with pytest.raises(InputError, match="its header puts it elsewhere"):
-        survey(find_dataset(tmp_path), SILENT)
+        survey([find_dataset(tmp_path)], SILENT)
 
 
 def test_a_flipped_label_map_is_placed_by_its_header_with_a_warning(tmp_path):
     dataset, warnings = find_dataset(paired(tmp_path, [SCAN], [reoriented(TRUTH, (0, 1, 2), (1, 1, 0))])), []
-    survey(dataset, Progress(warn=warnings.append))
+    survey([dataset], Progress(warn=warnings.append))
     assert ["is flipped" in warning for warning in warnings] == [True]
     assert np.array_equal(bind(dataset, CARD).load(dataset.cases[0])[1], TRUTH.voxels)
 
@@ -75,7 +75,7 @@ def test_repeated_and_distant_channels_are_listed_with_the_other_faults(tmp_path
     save(replace(TRUTH, affine=TRUTH.affine + np.eye(4, k=3) * 500), tmp_path / "far.nii")
     (tmp_path / "cases.csv").write_text("id,t1,t2,label\n1,a.nii,a.nii,l.nii\n2,a.nii,far.nii,l.nii")
     with pytest.raises(InputError, match=r"(?s)the same voxels.*far\.nii covers only 0%"):
-        survey(find_dataset(tmp_path / "cases.csv"), SILENT)
+        survey([find_dataset(tmp_path / "cases.csv")], SILENT)
 
 
 def test_a_table_keeps_its_split_under_any_title_its_phases_apart_and_its_test_cases_out(tmp_path):

@@ -119,7 +119,7 @@ def test_a_table_reads_the_same_however_a_spreadsheet_saved_it(tmp_path, text):
 def test_a_table_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
     (tmp_path / "cases.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        survey(find_dataset(tmp_path / "cases.csv"), SILENT)
+        survey([find_dataset(tmp_path / "cases.csv")], SILENT)
 
 
 def coded(value, name, code):
@@ -158,7 +158,7 @@ def test_segments_with_slicers_default_names_are_refused(tmp_path):
         [coded(n, f"Segment_{n}", "85756007") for n in (1, 4)],
     )
     with pytest.raises(InputError, match="'Segment_1' has only a number"):
-        survey(find_dataset(tmp_path), SILENT)
+        survey([find_dataset(tmp_path)], SILENT)
 
 
 def test_overlapping_segments_saved_by_slicer_itself_are_all_read(tmp_path):
@@ -189,7 +189,7 @@ def test_every_fault_of_every_case_is_listed_at_once(tmp_path):
     save(replace(TRUTH, voxels=TRUTH.voxels / 3), tmp_path / "labelsTr/case3.nii.gz")
     save(phantom(4)[0], tmp_path / "imagesTr/case5.nii.gz")
     with pytest.raises(FaultsError) as refusal:
-        survey(find_dataset(tmp_path), SILENT)
+        survey([find_dataset(tmp_path)], SILENT)
     expected = [
         "imagesTr/case0.nii.gz: No such file",
         "labelsTr/case0.nii.gz: No such file",
