@@ -13,7 +13,7 @@ from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.training.synthesis import head_sets
 from ShuffleMixerCore.training.synthesis.head_sets import Example
 
-SETS = ("brain", "healthy", "hippocampi")
+SETS = ("brain", "hard-brain", "healthy", "hippocampi")
 _HELD_OUT_HEADS = 4  # the last label maps, from which no training scan is painted
 
 
@@ -29,6 +29,11 @@ def synthesize_heads(kind: str, data: Path, teacher: Path | None, folder: Path) 
         examples = (each for head in seen for each in head_sets.painted_hippocampi(head, rng))
         labels = {"1": "left hippocampus", "2": "right hippocampus"}
         _write_listed(folder, "T1", labels, _written(examples, folder), [])
+    elif kind == "hard-brain":
+        assert teacher
+        _write_listed(
+            folder, "MR", {"1": "brain"}, _written(_hard_brains(data, seen, teacher, rng), folder), []
+        )
     else:
         assert teacher
         validation = [
@@ -55,6 +60,15 @@ def _brains(
         yield from (head_sets.stripped_brain(scans[(index + step) % len(scans)]) for step in (0, 2))
     for ct in volume_files(data / "btcv" / "imagesTr")[:16]:
         yield head_sets.brainless(ct, rng)
+
+
+def _hard_brains(
+    data: Path, heads: Sequence[Volume], teacher: Path, rng: np.random.Generator
+) -> Iterator[Example]:
+    for head in heads:
+        yield from head_sets.hard_painted_brains(head, rng)
+    for t1 in _taught(data / "glioma-with-skull" / "train", teacher):
+        yield from head_sets.hard_taught_brains(t1.parent, teacher / t1.name, rng)
 
 
 def _write_scan(scan: Volume, path: Path) -> None:
@@ -97,12 +111,10 @@ def main() -> None:
     parser.add_argument("set", choices=SETS)
     parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("output", type=Path)
-    parser.add_argument(
-        "--teacher", type=Path, help="for brain: a folder of masks, named like their T1 scans"
-    )
+    parser.add_argument("--teacher", type=Path, help="a folder of brain masks, named like their T1 scans")
     options = parser.parse_args()
-    if options.set == "brain" and not options.teacher:
-        parser.error("the set brain needs --teacher")
+    if options.set.endswith("brain") and not options.teacher:
+        parser.error(f"the set {options.set} needs --teacher")
     synthesize_heads(options.set, options.data, options.teacher, options.output)
 
 

@@ -68,6 +68,7 @@ class Label:
     """`partner` is the value of the label on the other side of the body.
 
     A `single` structure occurs once, so pieces far from its main part are removed. Lesions never are.
+    A `solid` one has no cavities, so background that it encloses is given to it.
     `aliases` are other names that data sets give the label.
     Without the channel that it `needs`, a label is not assessed. Its voxels then go to the label with the
     value `merges_into`, or else to the background.
@@ -80,6 +81,7 @@ class Label:
     partner: int | None = None
     single: bool = False
     aliases: tuple[str, ...] = ()
+    solid: bool = False
     needs: str | None = None
     merges_into: int | None = None
 
@@ -173,7 +175,8 @@ class ModelCard:
     """Output 0 of the network is the background and output n is `labels[n - 1]`.
 
     A model of the task `growth` has the entry `growth`, and its outputs are a velocity along R, A and S.
-    A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts.
+    A model that only knows crops has `largest_extent_mm`, the longest edge of a scan that it accepts. Its
+    refusal of a longer one points to `for_whole_scans`, the name of another model.
     `spares_a_channel` says that it was trained to run without any one of its channels, which is then all 0.
     With `needs_one_of`, it runs on any of its channels, provided that one of those named there is given.
     `totals` are the unions of labels whose volumes are reported beside those of the labels.
@@ -195,6 +198,7 @@ class ModelCard:
     totals: tuple[Region, ...] = ()
     min_component_ml: float = 0.0
     largest_extent_mm: float | None = None
+    for_whole_scans: str | None = None
     spares_a_channel: bool = False
     needs_one_of: tuple[str, ...] = ()
     trainable: bool = True

@@ -18,6 +18,7 @@ class ModelStage:
 
     `model` is a catalog name, or a subfolder of this model's folder. `labels` names the labels of that model
     that count; without any, all do. A model of one channel is given `channel`, or else the first one given.
+    With `every_channel` it is given each in turn, and what it finds in any counts.
     """
 
     stage: str
@@ -25,10 +26,13 @@ class ModelStage:
     labels: tuple[str, ...] = ()
     margin_mm: float = 0.0
     channel: str | None = None
+    every_channel: bool = False
 
     def __post_init__(self) -> None:
         if self.margin_mm < 0:
             raise ValueError("'margin_mm' must not be negative")
+        if self.channel and self.every_channel:
+            raise ValueError("a stage takes 'channel' or 'every_channel', not both")
 
 
 @dataclass(frozen=True, kw_only=True)

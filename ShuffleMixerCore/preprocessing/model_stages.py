@@ -30,12 +30,8 @@ def find_target(
 ) -> np.ndarray:
     """Where the stage's model finds the stage's labels, on the first channel's grid."""
     model, first = cached_model(find_model(stage.model)), next(iter(volumes.values()))
-    other, inputs = model.card, volumes
-    if len(other.channels) == 1:
-        shown = (name for name, volume in volumes.items() if volume.voxels.any())  # zeros count as missing
-        if (channel := stage.channel or next(shown, next(iter(volumes)))) not in volumes:
-            raise InputError(f"The model {card.name} needs {channel} to {stage.stage} the scan. Give it.")
-        inputs = {other.channels[0].name: volumes[channel]}
+    other = model.card
+    runs = _inputs(stage, volumes, card, other)
     wanted = [label for label in other.labels if label.name in stage.labels or not stage.labels]
     values, names = [label.value for label in wanted], [label.name for label in wanted]
     step = f"Finding the {' and '.join(names)}" if len(names) <= 2 else f"Running {other.name} first"
@@ -44,8 +40,10 @@ def find_target(
         on_update=lambda fraction, _: progress.on_update(fraction, step),
         warn=lambda message: progress.warn(f"From {other.name}, run first: {message}"),
     )
-    labels = run(inputs, model, as_one_step, values)
-    found = _on_grid(labels.with_voxels(np.isin(labels.voxels, values)), first)
+    found = np.zeros(first.voxels.shape, bool)
+    for index, inputs in enumerate(runs):
+        labels = run(inputs, model, as_one_step.part(index / len(runs), (index + 1) / len(runs)), values)
+        found |= _on_grid(labels.with_voxels(np.isin(labels.voxels, values)), first)
     if not found.any():
         sought = " or ".join(names) if stage.labels or len(names) <= 2 else "something"
         raise NoTargetError(
@@ -54,6 +52,21 @@ def find_target(
             "Check that it is the right scan."
         )
     return found
+
+
+def _inputs(
+    stage: ModelStage, volumes: Mapping[str, Volume], card: ModelCard, other: ModelCard
+) -> list[Mapping[str, Volume]]:
+    """For each run of the stage's model, its channels."""
+    if len(other.channels) > 1:
+        return [volumes]
+    shown = [name for name, volume in volumes.items() if volume.voxels.any()]  # zeros count as missing
+    chosen = [stage.channel] if stage.channel else shown or list(volumes)
+    if chosen[0] not in volumes:
+        raise InputError(f"The model {card.name} needs {chosen[0]} to {stage.stage} the scan. Give it.")
+    return [
+        {other.channels[0].name: volumes[name]} for name in (chosen if stage.every_channel else chosen[:1])
+    ]
 
 
 def mask(

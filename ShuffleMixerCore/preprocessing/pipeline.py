@@ -11,7 +11,7 @@ from ShuffleMixerCore.imaging.resampling import resample_labels
 from ShuffleMixerCore.imaging.tensors import CPU
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
-from ShuffleMixerCore.models.stages import Crop, Mask, Register, Stage
+from ShuffleMixerCore.models.stages import Crop, Mask, ModelStage, Register, Stage
 from ShuffleMixerCore.preprocessing.background import with_expected_backgrounds
 from ShuffleMixerCore.preprocessing.grid import Grid
 from ShuffleMixerCore.preprocessing.model_stages import RunModel, crop, find_target, mask
@@ -66,8 +66,13 @@ def preprocess(
 
 def stage_work(card: ModelCard, channels: int) -> list[float]:
     """Each stage's rough time, against 1 for running the network. The last two stages run as one."""
-    stages = card.preprocessing[:-2]
-    return [*(0.25 * (channels - 1) if isinstance(stage, Register) else 0.75 for stage in stages), 0.07]
+
+    def work(stage: Stage) -> float:
+        if isinstance(stage, ModelStage):
+            return 0.3 * channels if stage.every_channel else 0.75
+        return 0.25 * (channels - 1)
+
+    return [*map(work, card.preprocessing[:-2]), 0.07]
 
 
 def _apply(

@@ -34,7 +34,12 @@ from ShuffleMixerCore.segmentation.checks.refusals import is_too_long
 from ShuffleMixerCore.segmentation.checks.sequences import without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import measure_structures
 from ShuffleMixerCore.segmentation.options import DEFAULT_OPTIONS, SegmentOptions
-from ShuffleMixerCore.segmentation.postprocessing import merge_labels, remove_small_components, remove_specks
+from ShuffleMixerCore.segmentation.postprocessing import (
+    fill_cavities,
+    merge_labels,
+    remove_small_components,
+    remove_specks,
+)
 from ShuffleMixerCore.segmentation.region import Selection, select
 from ShuffleMixerCore.segmentation.stage_results import StageResults
 from ShuffleMixerCore.segmentation.stage_warnings import StageWarnings
@@ -247,6 +252,7 @@ def _restored(
 ) -> tuple[Tensor, np.ndarray]:
     """The cleaned probabilities as (class, i, j, k), and the label map. It changes the argument in place."""
     remove_small_components(probabilities, card)
+    fill_cavities(probabilities, card)
     native = from_ras_in_place(probabilities, grid.orientation)
     return native, restore_labels(native, [label.value for label in card.labels], grid.to_native, progress)
 

@@ -1,4 +1,4 @@
-"""Cleaning a prediction: labels that cannot be assessed, and components that are too small."""
+"""Cleaning a prediction: labels that cannot be assessed, components that are too small, and cavities."""
 
 from collections.abc import Mapping
 
@@ -40,6 +40,18 @@ def remove_small_components(probabilities: Tensor, card: ModelCard) -> None:
             removed[box].masked_fill_(to_device(main, probabilities.device), 0)
         probabilities[0] += removed
         probabilities[index] -= removed
+
+
+def fill_cavities(probabilities: Tensor, card: ModelCard) -> None:
+    """In place on (class, R, A, S). Within a `solid` label, the background's probability goes to it."""
+    for index, label in enumerate(card.labels, 1):
+        if label.solid:
+            own = (probabilities.argmax(dim=0) == index).cpu().numpy()
+            cavities = ndimage.binary_fill_holes(own) & ~own
+            # With their rim, or interpolation would leave a shell of background.
+            moved = probabilities[0] * to_device(ndimage.binary_dilation(cavities), probabilities.device)
+            probabilities[index] += moved
+            probabilities[0] -= moved
 
 
 def merge_labels(probabilities: Tensor, card: ModelCard, merged: Mapping[int, int]) -> None:

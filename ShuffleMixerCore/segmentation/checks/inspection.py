@@ -1,13 +1,14 @@
 """The pipeline's two calls to the checks: one before the network, and one after."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.preprocessing.background import with_expected_backgrounds
-from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan, Step
+from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan
 from ShuffleMixerCore.segmentation.checks.body import Body, find_body
+from ShuffleMixerCore.segmentation.checks.brightness import wrong_brightness
 from ShuffleMixerCore.segmentation.checks.crops import cut_by_crops
 from ShuffleMixerCore.segmentation.checks.findings import CONSEQUENCES, Finding, Kind, causes_first
 from ShuffleMixerCore.segmentation.checks.orientation_search import (
@@ -23,7 +24,6 @@ from ShuffleMixerCore.segmentation.checks.scan_warnings import scan_warnings
 from ShuffleMixerCore.segmentation.checks.sequences import on_one_grid, without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import MeasuredStructure
 
-_CORRECTED_BY: dict[Kind, type[Step]] = {Kind.SKULL: Masked}
 _NO_SEARCH_AFTER = {
     Kind.FORCED,
     Kind.TILTED,
@@ -51,8 +51,8 @@ class CheckedScan:
 def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:
     """Raises UnsuitableError for a refusal, unless `force` is set.
 
-    A card's expectations describe scans as they are given. A fault that a stage can correct is checked
-    after that stage.
+    The channels are judged as registration placed them. A model that expects masked scans and masks them
+    itself has them judged after that. Otherwise a card's expectations describe scans as they are given.
     """
     given = without_blanks(scan.before)
     registrations = [step for step in scan.steps if isinstance(step, Registered)]
@@ -63,18 +63,16 @@ def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:
     refused = [*refusals(given, samples, card), *length_refusals(next(iter(scan.after.values())), card)]
     if refused and not force:
         raise UnsuitableError(refused[0])
-    body = find_body(next(iter(prepared.values())))
-    forced = [Finding(Kind.FORCED, message) for message in refused]
-    found = [*forced, *scan_warnings(prepared, samples, body, card)]
-    for kind, step in _CORRECTED_BY.items():
-        if corrected := scan.after_last(step):
-            again = _scan_warnings({name: corrected[name] for name in given}, card)
-            found = [each for each in found if each.kind is not kind] + [
-                each for each in again if each.kind is kind
-            ]
+    found = [Finding(Kind.FORCED, message) for message in refused]
     if registrations:
         found += registration_warnings(prepared, registrations[-1], card)
-    if next(iter(prepared.values())) is not next(iter(given.values())):
+    was_standardized = next(iter(prepared.values())) is not next(iter(given.values()))
+    if card.expects.masked and (masked := scan.after_last(Masked)):
+        prepared = {name: masked[name] for name in given}
+        samples, was_standardized = on_one_grid(prepared), False
+    body = find_body(next(iter(prepared.values())))
+    found += scan_warnings(prepared, samples, body, card)
+    if was_standardized:
         # A card that release 1 derived from standardized scans has the grid's cross section, not the body's.
         found = [each for each in found if each.kind is not Kind.BODY_SIZE]
     found = causes_first(found)
@@ -86,10 +84,6 @@ def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:
         warnings=[each for each in found if each.kind not in deferred_kinds],
         deferred=[each for each in found if each.kind in deferred_kinds],
     )
-
-
-def _scan_warnings(volumes: Mapping[str, Volume], card: ModelCard) -> Iterator[Finding]:
-    return scan_warnings(volumes, on_one_grid(volumes), find_body(next(iter(volumes.values()))), card)
 
 
 def check_result(
@@ -109,6 +103,7 @@ def check_result(
     name = next(iter(scan.volumes.values())).name
     found = [*scan.warnings, *scan.deferred, *result_warnings(structures, kept, scan.body, card, name, used)]
     found += cut_by_crops(scan.staged, labels, card)
+    found += wrong_brightness(next(iter(scan.volumes.values())), labels, card)
     if can_try_orientations(card) and not any(each.kind in _NO_SEARCH_AFTER for each in found):
         plausible = count_plausible(structures, scan.body, card)
         if orientation := better_orientation(scan.volumes, labels, plausible, card, run):

@@ -64,9 +64,11 @@ def refusals(volumes: Mapping[str, Volume], samples: Mapping[str, Volume], card:
 def length_refusals(volume: Volume, card: ModelCard) -> list[str]:
     if not is_too_long(volume, card):
         return []
+    other = f" For the whole scan, choose the model {card.for_whole_scans}." if card.for_whole_scans else ""
     return [
         f"{volume.name} is {_length_mm(volume):.0f} mm long, and the model {card.name} only knows crops of "
         f"up to {card.largest_extent_mm:g} mm. Crop it around the structure, or give an ROI that small."
+        + other
     ]
 
 

@@ -41,8 +41,7 @@ def painted_brains(head: Volume, rng: np.random.Generator) -> Iterator[Example]:
 
 def taught_brains(case: Path, mask: Path, rng: np.random.Generator) -> Iterator[Example]:
     """A case folder's aligned sequences, with the brain that a teacher found in its T1, and the tumor."""
-    scans = {_sequence(path): read_volume(path) for path in volume_files(case)}
-    brain = ndimage.binary_fill_holes((read_volume(mask).voxels > 0) | (scans.pop("seg").voxels > 0))
+    scans, brain, _ = _taught(case, mask)
     t1, to_strip = scans["t1"], scans[rng.choice(sorted(scans))]
     if rng.random() < 0.6:
         scans["as-t2"] = t1.with_voxels(heads.as_t2(t1.voxels, brain, rng))
@@ -50,6 +49,34 @@ def taught_brains(case: Path, mask: Path, rng: np.random.Generator) -> Iterator[
         scans["stripped"] = t1.with_voxels(to_strip.voxels * brain)
     for sequence, scan in scans.items():
         yield _coarse(f"{case.name}-{sequence}", scan, brain)
+
+
+def hard_taught_brains(case: Path, mask: Path, rng: np.random.Generator) -> Iterator[Example]:
+    scans, brain, tumor = _taught(case, mask)
+    yield from _hard_brains(case.name, scans["t1"], brain, tumor, rng)
+
+
+def hard_painted_brains(head: Volume, rng: np.random.Generator) -> Iterator[Example]:
+    brain = heads.brain_of(head.voxels)
+    labels = heads.with_tumor(heads.with_fat(head.voxels, rng), brain, rng)
+    t1 = head.with_voxels(heads.painted(labels, "t1", rng))
+    yield from _hard_brains(head.name, t1, brain, labels == heads.TUMOR, rng)
+
+
+def _hard_brains(
+    name: str, t1: Volume, brain: np.ndarray, tumor: np.ndarray, rng: np.random.Generator
+) -> Iterator[Example]:
+    """T1 scans in which a part of the brain is as dark as the air, or darker."""
+    yield _coarse(f"{name}-dark", t1.with_voxels(heads.with_dark_tumor(t1.voxels, tumor, rng)), brain)
+    if rng.random() < 0.5:
+        yield _coarse(f"{name}-signed", t1.with_voxels(heads.phase_sensitive(t1.voxels, brain, rng)), brain)
+
+
+def _taught(case: Path, mask: Path) -> tuple[dict[str, Volume], np.ndarray, np.ndarray]:
+    """The sequences, the brain and the tumor."""
+    scans = {_sequence(path): read_volume(path) for path in volume_files(case)}
+    tumor = scans.pop("seg").voxels > 0
+    return scans, ndimage.binary_fill_holes((read_volume(mask).voxels > 0) | tumor), tumor
 
 
 def stripped_brain(path: Path) -> Example:

@@ -15,7 +15,7 @@ from ShuffleMixerCore.training.augmentation.interpolation import upsampled
 SEQUENCES = ("t1", "t1ce", "t2", "flair")
 LEFT_HIPPOCAMPUS, RIGHT_HIPPOCAMPUS = 17, 53
 _CSF, _OUTSIDE_BRAIN = 24, 500
-_TUMOR, _EDEMA, _FAT = 600, 601, 602
+TUMOR, _EDEMA, _FAT = 600, 601, 602
 
 # By tissue: its labels, and its usual brightness in each of SEQUENCES, where white matter is 1.
 _TISSUES: dict[str, tuple[tuple[int, ...], tuple[float, float, float, float]]] = {
@@ -38,7 +38,7 @@ _TISSUES: dict[str, tuple[tuple[int, ...], tuple[float, float, float, float]]] =
     "skin": ((511,), (0.9, 1, 0.9, 0.9)),
     "bone": ((515,), (0.15, 0.2, 0.15, 0.12)),
     "marrow": ((516,), (0.9, 0.9, 0.9, 0.7)),
-    "tumor": ((_TUMOR,), (0.5, 0.9, 2.3, 1.5)),
+    "tumor": ((TUMOR,), (0.5, 0.9, 2.3, 1.5)),
     "edema": ((_EDEMA,), (0.75, 0.78, 1.9, 1.8)),
 }
 
@@ -61,7 +61,7 @@ def with_tumor(labels: np.ndarray, brain: np.ndarray, rng: np.random.Generator) 
     distance = np.sqrt(sum(offset**2 for offset in offsets)) / radius
     distance += 0.2 * smooth_noise(labels.shape, 10, rng)
     labels = np.where(brain & (distance < 1) & (labels != _CSF), _EDEMA, labels)
-    return np.where(brain & (distance < rng.uniform(0.4, 1)), _TUMOR, labels)
+    return np.where(brain & (distance < rng.uniform(0.4, 1)), TUMOR, labels)
 
 
 def painted(labels: np.ndarray, sequence: str | None, rng: np.random.Generator) -> np.ndarray:
@@ -89,6 +89,19 @@ def as_t2(t1: np.ndarray, brain: np.ndarray, rng: np.random.Generator) -> np.nda
     scaled = t1 / np.percentile(t1[brain], 75)
     inverse = np.interp(scaled, (0, 0.25, 0.45, 0.8, 1, 1.5), (1, 2.8, rng.uniform(2, 2.8), 1.35, 1, 0.8))
     return np.where(brain, inverse, scaled * rng.uniform(0.5, 1.3)).astype(np.float32)
+
+
+def with_dark_tumor(t1: np.ndarray, tumor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a strongly weighted T1 shows a cyst or a low-grade glioma: almost as dark as the air."""
+    weight = blurred(torch.from_numpy(tumor.astype(np.float32))[None])[0].numpy()
+    return t1.astype(np.float32) ** rng.uniform(1, 2) * (1 - rng.uniform(0.3, 0.9) * weight)
+
+
+def phase_sensitive(t1: np.ndarray, brain: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An inversion recovery with its sign kept: the air is gray, and fluid is darker than that."""
+    scaled = t1 / np.percentile(t1[brain], 75)
+    signed = np.where(brain, scaled - rng.uniform(0.5, 1), scaled * rng.uniform(0.1, 0.5))
+    return (signed + rng.uniform(0.8, 2.5)).clip(0).astype(np.float32)
 
 
 def smooth_noise(shape: Sequence[int], grain_voxels: float, rng: np.random.Generator) -> np.ndarray:
