@@ -7,7 +7,7 @@ from measuring import DATA
 from scoring import dice_per_target
 
 from ShuffleMixerCore.inference.quality import QUALITIES
-from ShuffleMixerCore.models.library import builtin_names, find_model
+from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.segmentation.options import SegmentOptions
@@ -33,5 +33,5 @@ def compare(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for each in builtin_names("segmentation"):
+    for each in ("abdomen", "brain-tumor", "hippocampus"):
         compare(each)

@@ -11,17 +11,16 @@ from ShuffleMixerCore.files.writing import write_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.training.synthesis import head_sets
-from ShuffleMixerCore.training.synthesis.head_sets import Example
+from ShuffleMixerCore.training.synthesis.head_sets import HELD_OUT_HEADS, Example
 
 SETS = ("brain", "hard-brain", "healthy", "hippocampi")
-_HELD_OUT_HEADS = 4  # the last label maps, from which no training scan is painted
 
 
 def synthesize_heads(kind: str, data: Path, teacher: Path | None, folder: Path) -> None:
     """`data` holds the data sets by their names. `teacher` holds brain masks, named like their T1 scans."""
     rng = np.random.default_rng(0)
     heads = [head_sets.read_head(path) for path in volume_files(data / "head-label-maps")]
-    seen, unseen = heads[:-_HELD_OUT_HEADS], heads[-_HELD_OUT_HEADS:]
+    seen, unseen = heads[:-HELD_OUT_HEADS], heads[-HELD_OUT_HEADS:]
     if kind == "healthy":
         _write_exams(seen, folder / "train", rng)
         _write_exams(unseen, folder / "validation", rng)

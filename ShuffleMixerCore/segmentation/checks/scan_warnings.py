@@ -8,6 +8,7 @@ from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard, listed_dice
 from ShuffleMixerCore.models.expectations import LAYOUT_SHAPE
+from ShuffleMixerCore.models.stages import Mask
 from ShuffleMixerCore.models.volumetry import merges
 from ShuffleMixerCore.segmentation.checks.body import Body
 from ShuffleMixerCore.segmentation.checks.calibration import find_peaks
@@ -157,7 +158,7 @@ def _thick_slices(volumes: Iterable[Volume], card: ModelCard) -> Iterator[Findin
 
 
 def _unmasked(volumes: Mapping[str, Volume], card: ModelCard) -> dict[str, Volume]:
-    if not card.expects.masked:
+    if not card.expects.masked or any(isinstance(stage, Mask) for stage in card.preprocessing):
         return {}
     largest = card.expects.largest_content_ml or float("inf")
     return {name: each for name, each in volumes.items() if not is_masked(each) or content_ml(each) > largest}

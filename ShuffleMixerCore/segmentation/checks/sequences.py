@@ -16,6 +16,7 @@ _COPY_CORRELATION = (
 _MIN_GRAY_LEVELS = 16  # drawn phantoms with fewer gray values may be in proportion by chance
 _MIN_VOXELS = 1000
 _MIN_GAIN = 10.0  # in squared standard deviations, by which another order must fit better
+_MIN_GAIN_OF_SUBSETS = 16.0  # with fewer channels there are fewer measures, and more false alarms
 
 
 def without_blanks(volumes: Mapping[str, Volume]) -> Mapping[str, Volume]:
@@ -108,7 +109,8 @@ class Contrast:
 
         while misfit(swapped := min(_swaps(best), key=misfit)) < misfit(best):
             best = swapped
-        if misfit(self._names) - misfit(best) < max(_MIN_GAIN, misfit(self._names) / 4):
+        min_gain = _MIN_GAIN_OF_SUBSETS if absent else _MIN_GAIN
+        if misfit(self._names) - misfit(best) < max(min_gain, misfit(self._names) / 4):
             return {}
         return {given: role for given, role in zip(self._names, best[:count], strict=True) if given != role}
 

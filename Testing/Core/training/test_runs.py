@@ -142,9 +142,9 @@ def test_a_mistake_in_a_recipe_is_named_before_anything_is_written(train, tmp_pa
 def test_every_committed_recipe_describes_a_network(ball_model, root):
     paths = sorted((root / "Resources" / "Recipes").glob("*.json"))
     for path in paths:
-        fitting = [name for name in builtin_names() if path.stem.startswith(name)]
+        fitting = [name for name in builtin_names() if path.stem.startswith(name)][::-1]
         plan = (
-            Plan(replace(read_card(find_model(fitting[0])), spares_a_channel=False))
+            Plan(replace(read_card(find_model(fitting[0])), spares_a_channel=False, needs_one_of=()))
             if fitting
             else read_run(ball_model).plan
         )
@@ -154,7 +154,7 @@ def test_every_committed_recipe_describes_a_network(ball_model, root):
         assert sum(parameter.numel() for parameter in network.parameters()) > (
             50e6 if "paper" in path.name else 1e6
         )
-    assert len(paths) == 11
+    assert len(paths) == 16
 
 
 @pytest.mark.parametrize("network", ["shuffle-mixer", "unetr", "dynunet"])
