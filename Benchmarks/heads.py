@@ -44,7 +44,7 @@ class Trial:
         for case in dataset.cases:
             if case.split == "validation":
                 volumes, truth = binding.load(case)
-                for code in binding.codes.values():
+                for code in binding.extra_values.values():
                     truth[truth == code] = min(binding.candidates()[code])
                 yield case.name, volumes, truth
 

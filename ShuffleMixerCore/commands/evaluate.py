@@ -1,6 +1,7 @@
 """`evaluate`: the papers' metrics for a model on labeled cases."""
 
 from argparse import Namespace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
@@ -8,6 +9,7 @@ from ShuffleMixerCore.models.card import ModelCard, listed_dice, read_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.training.data.dataset import Split
 from ShuffleMixerCore.training.run_folder import RUN_FILE, read_run
 from ShuffleMixerCore.training.score_folder import check_score_folder
 from ShuffleMixerCore.training.task import Scores, Task
@@ -29,8 +31,28 @@ def run(options: Namespace) -> None:
 
 def _cases_to_score(task: Task, model_folder: Path) -> tuple[list[str], str]:
     """The names of the cases to score, and a description of which they are."""
-    trained = set(read_run(model_folder).training) if (model_folder / RUN_FILE).exists() else set()
-    splits = task.splits
+    run = read_run(model_folder) if (model_folder / RUN_FILE).exists() else None
+    trained = _by_set(run.training, len(run.label_names) > 1) if run else {}
+    names, descriptions = [], []
+    for prefix, own in _by_set(task.splits, len(task.sources) > 1).items():
+        splits = {name: task.splits[prefix + name] for name in own}
+        known = max(map(set, trained.values()), key=lambda each: len(each.intersection(own)), default=set())
+        chosen, description = _cases_of_set(splits, known)
+        names += [prefix + name for name in chosen]
+        descriptions.append(f"{prefix[:-1]}: {description}" if prefix else description)
+    return names, "; ".join(descriptions)
+
+
+def _by_set(names: Iterable[str], are_several: bool) -> dict[str, list[str]]:
+    """Where there are several sets, a case is named `set/case`. The keys end in the slash."""
+    groups: dict[str, list[str]] = {} if are_several else {"": []}
+    for name in names:
+        prefix = name[: name.index("/") + 1] if are_several else ""
+        groups.setdefault(prefix, []).append(name.removeprefix(prefix))
+    return groups
+
+
+def _cases_of_set(splits: Mapping[str, Split | None], trained: set[str]) -> tuple[list[str], str]:
     is_training_data = trained and trained <= splits.keys()
     choices = {
         "the data's test cases": [name for name in splits if splits[name] == "test"],

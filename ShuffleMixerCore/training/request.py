@@ -13,6 +13,7 @@ from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.data.dataset import Listing
+from ShuffleMixerCore.training.data.joining import without_labels_for_regions
 from ShuffleMixerCore.training.initial import initial_network
 from ShuffleMixerCore.training.planning.automatic import planned_network
 from ShuffleMixerCore.training.planning.capacity import check_capacity, check_limits
@@ -42,6 +43,11 @@ class Request:
     start_from: str | None = None
     resume: bool = False
 
+    def label_names(self) -> tuple[dict[str, str], ...]:
+        """What `--labels` says for each data set, as `run.json` holds it."""
+        listings = [Listing(self.data)] if isinstance(self.data, Path) else self.data
+        return tuple({str(value): name for value, name in (each.names or {}).items()} for each in listings)
+
 
 def new_run(request: Request, task: Task, device: Device, progress: Progress) -> Run:
     """Check every case and make the plan. Writes nothing."""
@@ -56,6 +62,7 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
         if source is None and sets_geometry(request.recipe):
             plan = replace(plan, model=with_cubic_patches(plan.model))
         plan = apply_recipe(plan, request.recipe)
+        plan = replace(plan, model=without_labels_for_regions(plan.model))
         stage_folders(plan.model)
         task.check_model(plan.model)
     origin = request.recipe or request.start_from or task.source
@@ -83,6 +90,7 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
         budget=budget,
         start_from=absolute_model_name(request.start_from),
         plan=replace(plan, model=replace(card, provenance=provenance)),
+        label_names=request.label_names(),
         training=draft.training,
         validation=draft.validation,
         scoring_seconds=_REPORT_SECONDS + scoring_seconds,

@@ -37,6 +37,11 @@ def resumed_run(request: Request, task: Task, progress: Progress) -> Run:
             f"{sources} lacks {len(missing)} of the cases in {path}, such as {min(missing)}. "
             "Give the data that the run began with."
         )
+    if request.label_names() != run.label_names and any((*request.label_names(), *run.label_names)):
+        raise InputError(
+            f"The run in {request.output} began with other --labels, which are the label_names in {path}. "
+            "Give the same again, each after its --data."
+        )
     if added := names - recorded_names:
         progress.warn(f"{len(added)} cases of {sources} are new since the run began or were left out of it.")
     return run

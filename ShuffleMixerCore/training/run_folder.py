@@ -31,6 +31,7 @@ class Run:
     """`training` and `validation` hold case names. The `scoring_` entries reserve time for the end.
 
     `digests` has a hash of each case's scan, by which a resumed run notices replaced data. It may be empty.
+    So may `label_names`, which has the names that `--labels` gave, for each data set.
     """
 
     format_version: int = FORMAT_VERSION
@@ -42,6 +43,7 @@ class Run:
     scoring_seconds: float
     scoring_patches: int
     digests: dict[str, str] = field(default_factory=dict)
+    label_names: tuple[dict[str, str], ...] = ()
 
 
 def read_run(folder: Path) -> Run:

@@ -10,7 +10,7 @@ from ShuffleMixerCore.models.channels import match_channels
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import Case, Dataset
 from ShuffleMixerCore.training.data.loading import load_case
-from ShuffleMixerCore.training.data.naming import match_labels, match_regions
+from ShuffleMixerCore.training.data.naming import match_labels, match_regions, numbered_label
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,15 @@ class Binding:
         return set(self.values.values()).union(*self.partial.values())
 
     @property
-    def codes(self) -> dict[int, int]:
+    def extra_values(self) -> dict[int, int]:
         """For the data's partial labels and `ignore`, values in the truth that follow the model's own."""
         own = [*self.partial, *filter(None, [self.dataset.ignored])]
         return {value: code for code, value in enumerate(own, max(x.value for x in self.card.labels) + 1)}
+
+    @property
+    def ignored(self) -> int | None:
+        """The value that unlabeled voxels have in the truth."""
+        return self.extra_values.get(self.dataset.ignored or 0)
 
     def candidates(self) -> dict[int, set[int]]:
         """For each value in the truth, the model's values that a voxel may have.
@@ -46,12 +51,12 @@ class Binding:
         return {
             0: {0, *known} - self.labeled,
             **{value: {value} for value in known},
-            **{code: set(self.partial.get(value, (0, *known))) for value, code in self.codes.items()},
+            **{code: set(self.partial.get(value, (0, *known))) for value, code in self.extra_values.items()},
         }
 
     def truth_values(self, target: Region) -> list[int] | None:
         """The values in the truth that make up `target`. None if the data cannot tell where that is."""
-        ignored, wanted = self.codes.get(self.dataset.ignored or 0), set(target.values)
+        ignored, wanted = self.ignored, set(target.values)
         found = {value: own for value, own in self.candidates().items() if value != ignored and own & wanted}
         return list(found) if all(own <= wanted for own in found.values()) else None
 
@@ -61,7 +66,7 @@ class Binding:
 
     def load(self, case: Case) -> tuple[dict[str, Volume], np.ndarray]:
         """The model's input, and the truth on the grid of its first channel."""
-        values = self.values | self.codes
+        values = self.values | self.extra_values
         # drop the segments that the model lacks, which would cut holes into those they overlap
         if case.segments is not None:
             case = replace(case, segments=tuple(part for part in case.segments if part.value in values))
@@ -80,7 +85,13 @@ class Binding:
 def bind(dataset: Dataset, card: ModelCard) -> Binding:
     """Named labels that the model lacks become background. Unnamed labels are matched by value."""
     values, partial = {label.value: label.value for label in card.labels}, {}
-    if dataset.labels:
+    if (
+        dataset.labels
+        and all(each == numbered_label(each.value) for each in dataset.labels)
+        and not match_labels(dataset.labels, card.labels)
+    ):
+        values = {each.value: each.value for each in dataset.labels if each.value in values}
+    elif dataset.labels:
         values = {value: match.value for value, match in match_labels(dataset.labels, card.labels).items()}
         regions = match_regions(dataset.labels, dataset.regions, (*card.regions, *card.totals))
         values = {value: own[0] for value, own in regions.items() if len(own) == 1} | values

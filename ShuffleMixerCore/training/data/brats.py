@@ -40,7 +40,11 @@ def read_brats(folder: Path) -> Dataset | None:
                 for label in labels[:1]
             ]
     # Since 2023 the sequences are named t1n, t1c, t2w and t2f, and enhancing tumor is 3 in place of 4.
-    enhancing = 3 if any("t1n" in words(case.images[0].name) for case in cases) else 4
+    enhancing = (
+        3
+        if any({"t1n", "t2f"}.intersection(words(path.name)) for case in cases for path in case.images)
+        else 4
+    )
     labels_and_regions = tumor_labels(1, 2, enhancing)
     return Dataset(
         folder, channels, tuple(cases), *labels_and_regions, faults=tuple(faults), names_are_assumed=True

@@ -40,7 +40,12 @@ def is_filled(cases: Sequence[tuple[Case, Binding]], folder: Path) -> bool:
 def _entry_name(case: Case, binding: Binding) -> str:
     card, files = binding.card, [file for path in (*case.images, case.label) for file in files_of(path)]
     files += [folder / name for folder in stage_folders(card) for name in (CARD_FILE, WEIGHTS_FILE)]
-    settings = (card.preprocessing, [label.value for label in card.labels], binding.partial, binding.codes)
+    settings = (
+        card.preprocessing,
+        [label.value for label in card.labels],
+        binding.partial,
+        binding.extra_values,
+    )
     return entry_name(files, (_LAYOUT_VERSION, case.segments, binding.channels, binding.values, settings))
 
 

@@ -20,8 +20,7 @@ from ShuffleMixerCore.training.data.naming import UNNAMED, match_labels, match_r
 def find_datasets(listings: Sequence[Listing]) -> list[Dataset]:
     """Where there are several, all have named labels, and each case's name starts with that of its set."""
     datasets = [
-        with_given_names(find_dataset(path), names) if names else with_checked_assumption(find_dataset(path))
-        for path, names in listings
+        with_checked_assumption(with_given_names(find_dataset(path), names or {})) for path, names in listings
     ]
     if len(datasets) == 1:
         return datasets
@@ -52,19 +51,16 @@ def joined(datasets: Sequence[Dataset], start: ModelCard | None = None) -> Datas
 
     A label keeps its value unless an earlier one has that.
     """
-    labels: list[Label] = []
-    regions: list[Region] = []
-    if start and any(
-        _only_as_regions(each, start.labels, (*start.regions, *start.totals)) for each in datasets
-    ):
-        labels, regions = list(start.labels), list(start.regions or start.totals)
+    labels, regions = _inherited(datasets, start) if start else ([], [])
+    is_mixed = bool(labels) or len(datasets) > 1
     # Sets with regions come first, so that it does not matter in which order the user gives the sets.
     for dataset in sorted(datasets, key=lambda each: (not each.regions, not each.names_are_assumed)):
-        whole, values = _only_as_regions(dataset, labels, regions), {}
-        for label in dataset.labels:
-            if match := match_labels([label], labels).get(label.value):
-                values[label.value] = match.value
-            elif label.value not in whole:
+        whole = _only_as_regions(dataset, labels, regions)
+        values = {value: match.value for value, match in match_labels(dataset.labels, labels).items()}
+        for label in (each for each in dataset.labels if each.value not in {*values, *whole}):
+            if twin := next((each for each in labels if each.name == label.name), None):
+                values[label.value] = twin.value
+            else:
                 taken = {each.value for each in labels}
                 values[label.value] = max(taken) + 1 if label.value in taken else label.value
                 labels.append(replace(label, value=values[label.value]))
@@ -74,7 +70,7 @@ def joined(datasets: Sequence[Dataset], start: ModelCard | None = None) -> Datas
             for region in dataset.regions
             if name_key(region.name) not in known and values.keys() >= set(region.values)
         ]
-    if regions and len(datasets) > 1:  # a label in no region would not be scored
+    if regions and is_mixed:  # a label in no region would not be scored
         covered = {value for region in regions for value in region.values}
         regions += [Region(label.name, (label.value,)) for label in labels if label.value not in covered]
     return Dataset(
@@ -84,6 +80,28 @@ def joined(datasets: Sequence[Dataset], start: ModelCard | None = None) -> Datas
         tuple(sorted(labels, key=lambda label: label.value)),
         tuple(regions),
     )
+
+
+def _inherited(datasets: Sequence[Dataset], start: ModelCard) -> tuple[list[Label], list[Region]]:
+    """The labels and regions of `start` that lie within what the data labels only as a region."""
+    regions = start.regions or start.totals
+    covered = {
+        own
+        for dataset in datasets
+        for value in _only_as_regions(dataset, start.labels, regions)
+        for own in match_regions(dataset.labels, dataset.regions, regions)[value]
+    }
+    return (
+        [label for label in start.labels if label.value in covered],
+        [region for region in regions if covered.issuperset(region.values)],
+    )
+
+
+def without_labels_for_regions(card: ModelCard) -> ModelCard:
+    """Drops the labels that only name a region of others, which a recipe may have added."""
+    named = {name_key(region.name): region.values for region in (*card.regions, *card.totals)}
+    labels = [each for each in card.labels if each.value in named.get(name_key(each.name), (each.value,))]
+    return replace(card, labels=tuple(labels))
 
 
 def _only_as_regions(dataset: Dataset, labels: Sequence[Label], regions: Sequence[Region]) -> set[int]:

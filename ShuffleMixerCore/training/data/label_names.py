@@ -8,24 +8,30 @@ from ShuffleMixerCore.imaging.measures import count_values
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import IGNORE, Dataset
 from ShuffleMixerCore.training.data.loading import read_labels
-from ShuffleMixerCore.training.data.naming import make_label
+from ShuffleMixerCore.training.data.naming import make_label, numbered_label
 
 
 def with_given_names(dataset: Dataset, names: Mapping[int, str]) -> Dataset:
-    """Several values may share a name. Values that are not named keep the names that the data gives them."""
-    ignored = [value for value, name in names.items() if name.casefold() == IGNORE]
-    if len({*ignored, dataset.ignored} - {None}) > 1:
+    """Several values may share a name. Values that are not named keep the names that the data gives them.
+
+    A label named `ignore`, by the user or by the data, marks unlabeled voxels.
+    """
+    every = {label.value: label.name for label in dataset.labels} | dict(names)
+    ignored = {value for value, name in every.items() if name.casefold() == IGNORE}
+    if dataset.ignored and dataset.ignored not in names:
+        ignored.add(dataset.ignored)
+    if len(ignored) > 1:
         raise InputError(f"Several values of {dataset.source} are named {IGNORE}. Give that name to one.")
-    kept = [] if dataset.names_are_assumed else [each for each in dataset.labels if each.value not in names]
     given = [make_label(value, name) for value, name in names.items() if value not in ignored]
-    labels = tuple(sorted([*kept, *given], key=lambda label: label.value))
+    own = () if dataset.names_are_assumed and given else dataset.labels
+    kept = [label for label in own if label.value not in {*names, *ignored}]
     values = {label.value for label in kept}
     return replace(
         dataset,
-        labels=labels,
+        labels=tuple(sorted([*kept, *given], key=lambda label: label.value)),
         regions=tuple(region for region in dataset.regions if values.issuperset(region.values)),
-        ignored=ignored[0] if ignored else dataset.ignored,
-        names_are_assumed=False,
+        ignored=min(ignored, default=None),
+        names_are_assumed=dataset.names_are_assumed and not given,
     )
 
 
@@ -48,7 +54,7 @@ def with_checked_assumption(dataset: Dataset) -> Dataset:
 
 def with_numbered_names(dataset: Dataset) -> Dataset:
     values = sorted(set().union(*_values_by_case(dataset)))
-    return replace(dataset, labels=tuple(make_label(value, f"label {value}") for value in values))
+    return replace(dataset, labels=tuple(numbered_label(value) for value in values))
 
 
 def _values_by_case(dataset: Dataset) -> Iterator[set[int]]:

@@ -58,6 +58,10 @@ def make_label(value: int, name: str) -> Label:
     return Label(value, name, (round(255 * red), round(255 * green), round(255 * blue)))
 
 
+def numbered_label(value: int) -> Label:
+    return make_label(value, f"label {value}")
+
+
 def tumor_labels(core: int, edema: int, enhancing: int) -> tuple[tuple[Label, ...], tuple[Region, ...]]:
     """BraTS's labels and nested regions. Each edition and the Decathlon number them differently."""
     labels = (

@@ -9,6 +9,7 @@ import numpy as np
 
 from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.resampling import bounding_box
+from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.checks.body import Body, find_body
 from ShuffleMixerCore.segmentation.checks.hounsfield import is_ct, visible_range
@@ -25,6 +26,7 @@ class CaseFacts:
     """Facts of the first channel. Lengths are in mm along R, A and S; `extent` spans the non-zero voxels.
 
     `unlabeled` has the values of other sets' labels, of which the case does not say where they are.
+    A case that `is_sparse` has unlabeled voxels. `digests` has a hash of each channel that is not blank.
     """
 
     spacing: np.ndarray
@@ -43,6 +45,8 @@ class CaseFacts:
     components: dict[int, Components]
     digest: str
     reading_seconds: float
+    digests: frozenset[str] = frozenset()
+    is_sparse: bool = False
     unlabeled: frozenset[int] = frozenset()
 
     @property
@@ -73,8 +77,8 @@ def survey(datasets: Sequence[Dataset], progress: Progress) -> dict[str, CaseFac
         except FaultsError as error:
             faults += error.faults
         else:
-            facts[case.name] = _facts(loaded, dataset.ignored, started)
-    faults += _repeats([case for case, _ in cases], facts)
+            facts[case.name] = _facts(loaded, dataset, started)
+    faults += _repeats(datasets, facts)
     for warning in warnings:  # report them even if there are faults, which they may explain
         progress.warn(warning)
     if faults:
@@ -82,12 +86,26 @@ def survey(datasets: Sequence[Dataset], progress: Progress) -> dict[str, CaseFac
     return facts
 
 
-def _repeats(cases: Sequence[Case], facts: dict[str, CaseFacts]) -> list[str]:
-    """Cases with the same name, and cases with the same voxels, which could leak into the validation."""
+def _repeats(datasets: Sequence[Dataset], facts: dict[str, CaseFacts]) -> list[str]:
+    """Cases with the same name, and cases with the same voxels, which could leak into the validation.
+
+    Within a set only the first channel counts, since another may be an atlas that all cases share.
+    """
     faults = []
     earlier: dict[str, Case] = {}
-    for case in cases:
-        keys = [f"name {case.name}", *([facts[case.name].digest] if case.name in facts else [])]
+    for dataset in datasets:
+        faults += _repeats_in(dataset, facts, earlier)
+        earlier |= {
+            key: case for case in dataset.cases if case.name in facts for key in facts[case.name].digests
+        }
+    return faults
+
+
+def _repeats_in(dataset: Dataset, facts: dict[str, CaseFacts], in_other_sets: dict[str, Case]) -> list[str]:
+    faults, earlier = [], dict(in_other_sets)
+    for case in dataset.cases:
+        own = facts.get(case.name)
+        keys = [f"name {case.name}", *([own.digest, *(own.digests & in_other_sets.keys())] if own else [])]
         if duplicate := next((earlier[key] for key in keys if key in earlier), None):
             crosses = (duplicate.split or "training") != (case.split or "training")
             faults.append(
@@ -99,13 +117,12 @@ def _repeats(cases: Sequence[Case], facts: dict[str, CaseFacts]) -> list[str]:
     return faults
 
 
-def _facts(case: LoadedCase, ignored: int | None, started: float) -> CaseFacts:
+def _facts(case: LoadedCase, dataset: Dataset, started: float) -> CaseFacts:
     first = next(iter(case.volumes.values()))
     axes = list(Orientation.of(first.affine).axes)
     size = np.array([max(part.stop - part.start, 1) for part in bounding_box(first.voxels != 0)])
-    labels = replace(first, voxels=case.labels_on(first))
-    if ignored:
-        labels = replace(labels, voxels=labels.voxels * (labels.voxels != ignored))
+    drawn = case.labels_on(first)
+    labels = replace(first, voxels=_merged(drawn, dataset))
     labeled = first.voxels[labels.voxels != 0].astype(np.float32)
     low, high = np.percentile(labeled, (0.5, 99.5)) if labeled.size else (0, 0)
     return CaseFacts(
@@ -123,6 +140,21 @@ def _facts(case: LoadedCase, ignored: int | None, started: float) -> CaseFacts:
         contrasts=Contrast(on_one_grid(case.volumes)).measures(),
         structures=measure_structures(labels),
         components=measure_components(labels),
-        digest=hashlib.sha256(first.voxels.tobytes("F")).hexdigest(),
+        digest=_digest(first),
+        digests=frozenset(_digest(each) for each in case.volumes.values() if np.ptp(each.voxels)),
+        is_sparse=bool(dataset.ignored and (drawn == dataset.ignored).any()),
         reading_seconds=time.monotonic() - started,
     )
+
+
+def _merged(labels: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Without `ignore`, and with the first of the values that share a name in place of the others."""
+    first = {label.name: label.value for label in reversed(dataset.labels)}
+    changes = {label.value: first[label.name] for label in dataset.labels if first[label.name] != label.value}
+    for value, into in (changes | ({dataset.ignored: 0} if dataset.ignored else {})).items():
+        labels = np.where(labels == value, into, labels)
+    return labels
+
+
+def _digest(volume: Volume) -> str:
+    return hashlib.sha256(volume.voxels.tobytes("F")).hexdigest()

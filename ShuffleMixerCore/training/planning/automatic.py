@@ -19,7 +19,7 @@ from ShuffleMixerCore.training.data.dataset import Dataset
 from ShuffleMixerCore.training.data.naming import (
     CT,
     UNNAMED,
-    make_label,
+    numbered_label,
     with_partners,
 )
 from ShuffleMixerCore.training.data.survey import CaseFacts
@@ -138,4 +138,4 @@ def fitted_window(low: float, high: float, facts: Sequence[CaseFacts]) -> tuple[
 
 
 def _numbered_labels(facts: Sequence[CaseFacts]) -> list[Label]:
-    return [make_label(value, f"label {value}") for value in sorted(set().union(*(c.values for c in facts)))]
+    return [numbered_label(value) for value in sorted(set().union(*(c.values for c in facts)))]

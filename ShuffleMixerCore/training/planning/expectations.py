@@ -73,7 +73,7 @@ def _layout(facts: Sequence[CaseFacts]) -> tuple[float, ...]:
 
 
 def _structure(label: Label, facts: Sequence[CaseFacts]) -> Structure:
-    facts = [case for case in facts if label.value not in case.unlabeled]
+    facts = [case for case in facts if label.value not in case.unlabeled and not case.is_sparse]
     cases = [(case.structures[label.value], case.body) for case in facts if label.value in case.structures]
     volumes = [structure.volume_ml for structure, _ in cases]
     if (limits := widened(volumes)) is None:

@@ -1,27 +1,31 @@
 """Scoring a model on labeled cases, each on its own grid, through the same path as a user's scan."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ShuffleMixerCore.evaluation.metrics import EMPTY_MASKS, compare_masks
+from ShuffleMixerCore.evaluation.metrics import EMPTY_MASKS, Overlap, compare_masks
 from ShuffleMixerCore.evaluation.score_files import Means, WorstCases, means, write_scores
 from ShuffleMixerCore.files.preview import write_preview
 from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard, Region
+from ShuffleMixerCore.models.volumetry import merges
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.preprocessing.model_stages import NoTargetError
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.segmentation.checks.sequences import without_blanks
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import segment
 from ShuffleMixerCore.training.data.binding import Binding
 from ShuffleMixerCore.training.data.dataset import Case
+
+_BLANK: Means = dict.fromkeys(field.name for field in fields(Overlap))  # the mean of nothing
 
 
 @dataclass(frozen=True)
@@ -64,23 +68,23 @@ def evaluate(
         predicted = _predicted(volumes, model, device, part)
         if not truth.shares_grid(predicted):
             true = onto_grid(truth, predicted, outside=0, order=0)[0].astype(true.dtype)
-        drawn = predicted.voxels
-        if ignored := binding.codes.get(binding.dataset.ignored or 0):
-            drawn = drawn * (true != ignored)
+        drawn = predicted.voxels * (true != binding.ignored) if binding.ignored else predicted.voxels
+        merged = merges(model.card, without_blanks(volumes)).items()
         scores[case.name] = {
             target.name: asdict(
                 compare_masks(_mask(drawn, target.values), _mask(true, own), predicted.affine)
             )
             for target, own in scored[binding.dataset.source].items()
+            if all((value in target.values) == (into in target.values) for value, into in merged)
         }
-        if (dice := means(list(scores[case.name].values()))["dice"]) is not None:
+        if (dice := means([_BLANK, *scores[case.name].values()])["dice"]) is not None:
             scan = [volume for volume in volumes.values() if volume.shares_grid(predicted)][-1]
             maps = {"Model": predicted.voxels, "Truth": _as_labels(true, binding)}
             title = f"{case.name}: mean Dice {dice:.3f}"
             gray_range = model.card.normalization.intensity_window()
             worst.consider(dice, partial(write_preview, scan, maps, model.card.labels, gray_range, title))
     by_target = target_means(scores.values(), model.card)
-    evaluation = Evaluation(scores, by_target, means(list(by_target.values())))
+    evaluation = Evaluation(scores, by_target, means([_BLANK, *by_target.values()]))
     worst.write(folder)
     about = {"model": model.card.name, "split": split, "empty_masks": EMPTY_MASKS}
     write_scores(folder, "target", scores, {**by_target, "mean": evaluation.mean}, about | asdict(evaluation))
@@ -101,15 +105,22 @@ def _as_labels(truth: np.ndarray, binding: Binding) -> np.ndarray:
     return table[truth]
 
 
+def require_targets(bindings: Sequence[Binding]) -> None:
+    """Raises InputError if none of the data labels anything that the model is scored on."""
+    targets = bindings[0].card.targets()
+    if not any(binding.truth_values(target) for binding in bindings for target in targets):
+        raise InputError(
+            f"{bindings[0].dataset.source} has no labels for {', '.join(each.name for each in targets)}. "
+            "Name its labels as the model does."
+        )
+
+
 def _scored_targets(binding: Binding, progress: Progress) -> dict[Region, list[int]]:
     """With their values in the truth. A label that the data does not have is unknown there, not absent."""
     everything = binding.card.targets()
     targets = {target: values for target in everything if (values := binding.truth_values(target))}
     if unscored := ", ".join(target.name for target in everything if target not in targets):
-        message = f"{binding.dataset.source} has no labels for {unscored}"
-        if not targets:
-            raise InputError(f"{message}. Name its labels as the model does.")
-        progress.warn(f"{message}, which are not scored.")
+        progress.warn(f"{binding.dataset.source} has no labels for {unscored}, which are not scored.")
     return targets
 
 

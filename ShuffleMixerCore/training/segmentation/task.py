@@ -27,7 +27,7 @@ from ShuffleMixerCore.training.data.survey import CaseFacts, survey
 from ShuffleMixerCore.training.planning.automatic import derive_plan, for_missing_channels
 from ShuffleMixerCore.training.planning.fine_tuning import for_fine_tuning
 from ShuffleMixerCore.training.segmentation.learning import SegmentationLearning
-from ShuffleMixerCore.training.segmentation.scoring import evaluate, target_means
+from ShuffleMixerCore.training.segmentation.scoring import evaluate, require_targets, target_means
 from ShuffleMixerCore.training.task import Draft, Scores
 
 _READINGS_PER_SCORING = 4  # a case's resampling and metrics take about this many times its first reading
@@ -135,17 +135,19 @@ class SegmentationTask:
                 [for_scoring(each, facts, progress) for each in bindings],
                 progress.part(0.1, 1),
             )
+            require_targets(bindings)
         cases = _bound(names, bindings)
-        rounds = {name: own for name in spared_channels(model.card) if (own := _can_spare(cases, name))}
+        sparing = {name: own for name in spared_channels(model.card) if (own := _can_spare(cases, name))}
         parts = [
-            progress.part(n / (len(rounds) + 1), (n + 1) / (len(rounds) + 1)) for n in range(len(rounds) + 1)
+            progress.part(n / (len(sparing) + 1), (n + 1) / (len(sparing) + 1))
+            for n in range(len(sparing) + 1)
         ]
         whole = evaluate(model, cases, split, device, folder, parts[0])
         without = {
             name: evaluate(
                 model, own, split, device, without_folder(folder, name), replace(part, warn=SILENT.warn), name
             ).dice()
-            for (name, own), part in zip(rounds.items(), parts[1:], strict=True)
+            for (name, own), part in zip(sparing.items(), parts[1:], strict=True)
         }
         rows = {**whole.targets, "mean": whole.mean}
         if len(datasets) > 1:

@@ -233,6 +233,26 @@ def test_a_stage_without_a_channel_takes_the_first_that_is_given_and_not_blank(b
         assert np.array_equal(scan.steps[0].mask, b.voxels != 0)
 
 
+def test_with_every_channel_the_mask_keeps_what_is_found_in_any(ball_model):
+    a, b = stripped_pair().values()
+    is_left = (np.arange(len(a.voxels)) < len(a.voxels) // 2)[:, None, None]
+    volumes = {"a": a.with_voxels(a.voxels * is_left), "b": b.with_voxels(b.voxels * ~is_left)}
+    for every_channel, expected in ((False, volumes["a"].voxels != 0), (True, a.voxels != 0)):
+        card = staged(TWO, Mask(model=str(ball_model), every_channel=every_channel))
+        scan = preprocess(volumes, card, lambda given, *_: a.with_voxels(given["ct"].voxels != 0)).scan
+        assert np.array_equal(scan.steps[0].mask, expected)
+
+
+@pytest.mark.parametrize("solid", [False, True])
+def test_only_a_solid_label_has_its_cavity_filled(solid):
+    scan, truth = phantom(7)
+    cavity = ndimage.binary_erosion(truth.voxels == 1, iterations=2)
+    card = replace(CARD, labels=(replace(CARD.labels[0], solid=solid), CARD.labels[1]))
+    drawn = segment({"ct": scan.with_voxels(scan.voxels * ~cavity)}, thresholding(card), CPU).labels.voxels
+    assert cavity.any()
+    assert np.array_equal(drawn == 1, (truth.voxels == 1) & (solid | ~cavity))
+
+
 @pytest.fixture
 def cascade(ball_model, tmp_path):
     folder, model = tmp_path / "cascade", load_model(ball_model)

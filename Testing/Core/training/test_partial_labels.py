@@ -1,6 +1,7 @@
 """Several data sets, and sets that label only a region, some structures or a part of each scan."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from Support.phantoms import CARD, dice, phantom, save, save_json, tiny_recipe
 
 from ShuffleMixerCore.files.reading import read_volume
-from ShuffleMixerCore.models.card import Region, read_card
+from ShuffleMixerCore.models.card import Code, Region, Terminology, read_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.runtime.device import cpu_device
 from ShuffleMixerCore.runtime.errors import InputError
@@ -163,7 +164,7 @@ def test_what_each_value_may_stand_for(tmp_path, labels, names, background, expe
     data = gliomas(tmp_path, [("t1", "t1ce", "t2", "flair")])
     save_json({"labels": labels}, data / "dataset.json")
     binding = bind(*find_datasets([Listing(data, names)]), read_card(find_model("brain-tumor")))
-    candidates, codes = binding.candidates(), binding.values | binding.codes
+    candidates, codes = binding.candidates(), binding.values | binding.extra_values
     assert candidates[0] == background
     assert {value: candidates[code] for value, code in codes.items()} == expected
 
@@ -228,3 +229,79 @@ def test_a_mistake_in_the_options_is_named(cli, bright_only, tmp_path, options, 
     result = cli("train", *(paths.get(each, each) for each in options.split()), "--output", tmp_path / "run")
     assert (result.code, (tmp_path / "run").exists()) == (2, False)
     assert told in result.err
+
+
+def test_labels_of_one_set_that_share_a_code_stay_apart(bright_only):
+    (dataset,) = find_datasets([Listing(bright_only, {1: "primary", 2: "metastasis"})])
+    mass = Terminology(Code("49755003", "Altered"), Code("4147007", "Mass"))
+    coded = replace(dataset, labels=tuple(replace(label, terminology=mass) for label in dataset.labels))
+    assert joined([coded]).labels == coded.labels
+
+
+@pytest.mark.parametrize("later", [(), ("--labels", "1=b", "4=a")])
+def test_a_run_resumes_only_with_its_own_label_names(cli, tmp_path, later):
+    data = ("--data", balls(tmp_path / "data", {}, lambda truth: truth, range(3)))
+    options = ("--output", tmp_path / "run", "--recipe", tiny_recipe(tmp_path / "r.json"), "--steps", 1)
+    assert cli("train", *data, "--labels", "1=a", "4=b", *options).code == 0
+    assert "began with other --labels" in cli("train", *data, *later, *options, "--resume").err
+
+
+def test_a_region_of_the_recipe_is_no_further_label(plan_for, ball_data, tmp_path):
+    whole = balls(tmp_path / "whole", {"both balls": 1}, lambda truth: truth > 0, (10, 11))
+    recipe = save_json(
+        {"model": {"regions": [{"name": "both balls", "values": [1, 4]}]}}, tmp_path / "r.json"
+    )
+    card = plan_for([Listing(ball_data), Listing(whole)], recipe=recipe).card
+    assert [label.value for label in card.labels] == [1, 4]
+
+
+def test_a_scan_that_is_another_sets_later_channel_is_refused(plan_for, tmp_path):
+    first = gliomas(tmp_path / "first", [("t1", "flair")] * 2)
+    copy = shutil.copytree(first / "p0", tmp_path / "second" / "p0")
+    (copy / "p0_t1.nii").unlink()
+    with pytest.raises(InputError, match="there twice"):
+        plan_for([Listing(first), Listing(copy.parent)])
+
+
+def test_expected_volumes_are_of_merged_values_and_never_of_sparse_labels(plan_for, tmp_path):
+    data = balls(tmp_path / "data", {}, lambda truth: truth, range(7))
+    low, high = plan_for([Listing(data, {1: "ball", 4: "ball"})]).card.expects.structure("ball").volume_ml
+    assert 1.8 < low < 4 < high  # each of the two balls has about 2 mL
+    assert (
+        plan_for([Listing(data, {1: "ball", 4: "ignore"})]).card.expects.structure("ball").volume_ml is None
+    )
+
+
+def test_naming_only_ignore_keeps_the_names_of_brats(tmp_path):
+    (dataset,) = find_datasets([Listing(gliomas(tmp_path, [("flair",)], values=(2, 5)), {5: "ignore"})])
+    assert (dataset.ignored, len(dataset.labels), len(dataset.regions)) == (5, 3, 3)
+
+
+def test_fine_tuning_on_the_core_alone_keeps_its_two_labels(plan_for, tmp_path):
+    data = gliomas(tmp_path / "own", [("t1", "t1ce", "t2", "flair")] * 3)
+    card = plan_for([Listing(data, {1: "tumor core"})], start_from="brain-tumor").card
+    assert [label.value for label in card.labels] == [1, 4]
+
+
+def test_evaluate_chooses_the_cases_of_each_set_and_matches_unnamed_ones_by_value(cli, ball_model, tmp_path):
+    for split, seed in (("train", 10), ("validation", 11)):
+        balls(tmp_path / "a" / split, {}, lambda truth: truth, [seed])
+    data = ("--data", tmp_path / "a", "--data", balls(tmp_path / "b", {}, lambda truth: truth == 1, (12, 13)))
+    assert cli("evaluate", "--model", ball_model, *data, "--output", tmp_path / "scores").code == 0
+    cases = json.loads((tmp_path / "scores" / "metrics.json").read_text())["cases"]
+    assert {name: len(own) for name, own in cases.items()} == {"a/case11": 2, "b/case12": 1, "b/case13": 1}
+
+
+def test_a_set_that_labels_no_target_and_a_label_that_is_not_assessed_go_unscored(cli, tmp_path):
+    brats = gliomas(tmp_path / "brats", [("t1ce", "flair")] * 3, values=(2, 4))
+    edema = gliomas(tmp_path / "edema", [("t1ce", "flair")] * 2, values=(1, 0), first_seed=5)
+    recipe = json.loads(tiny_recipe(tmp_path / "r.json").read_text())
+    recipe["model"] |= {"labels": "brain-tumor", "spares_a_channel": True}
+    options = (
+        "--recipe",
+        save_json(recipe | {"augmentation": {"missing_channel": 0.2}}, tmp_path / "r.json"),
+    )
+    data = ("--data", brats, "--data", edema, "--labels", "1=edema")
+    assert cli("train", *data, *options, "--steps", 1, "--output", tmp_path / "run").code == 0
+    without = read_card(tmp_path / "run").provenance.dice_without
+    assert without["flair"].keys() - without["t1ce"].keys() == {"enhancing tumor"}
