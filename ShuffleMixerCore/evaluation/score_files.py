@@ -38,7 +38,7 @@ def write_scores(
     """`column` is the title for the keys of `summary` and of each case. A `caveat` ends every line."""
     note = {"caveat": caveat} if caveat else {}
     rows = [{"case": case, column: name, **own} for case, each in cases.items() for name, own in each.items()]
-    write_csv(folder / _CASES_FILE, [row | note for row in rows])
+    write_csv(folder / _CASES_FILE, [row | note for row in rows] or [dict.fromkeys(("case", column))])
     write_csv(folder / _SUMMARY_FILE, [{column: name, **own, **note} for name, own in summary.items()])
     write_json(folder / REPORT_FILE, {"format_version": FORMAT_VERSION} | report)
 

@@ -19,17 +19,14 @@ class Structure:
     """A lower limit of 0 in `volume_ml` marks what may be absent, such as a lesion.
 
     An `enclosed` structure usually lies wholly within the scan, as a kidney does and the aorta does not.
-    `brightness` is the range of its median in the first channel, over that of the tissue around it.
     """
 
     volume_ml: tuple[float, float] | None = None
     enclosed: bool = False
     side: Side | None = None
-    brightness: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         _check_range("volume_ml", self.volume_ml)
-        _check_range("brightness", self.brightness)
 
     @property
     def decimals(self) -> int:

@@ -20,7 +20,6 @@ class Kind(Enum):
     MISSING_SEQUENCE = auto()
     EXCHANGED = auto()
     NO_CONTRAST = auto()
-    WRONG_SEQUENCE = auto()
     ORIENTATION = auto()
     THICK_SLICES = auto()
     BODY_SIZE = auto()
@@ -54,7 +53,6 @@ CONSEQUENCES: dict[Kind, set[Kind]] = {
     Kind.PARTIAL: {Kind.BODY_SIZE, Kind.EXCHANGED, *_WRONG_SIZES},
     Kind.EXCHANGED: {Kind.NO_CONTRAST, *_WRONG_SIZES},
     Kind.NO_CONTRAST: _WRONG_SIZES,
-    Kind.WRONG_SEQUENCE: _WRONG_SIZES,
     Kind.ORIENTATION: {Kind.BODY_SIZE, *_WRONG_MASK},
     Kind.BODY_SIZE: _WRONG_SIZES,
     Kind.FEW_STRUCTURES: {Kind.NOT_FOUND, Kind.VOLUME, Kind.CUT},

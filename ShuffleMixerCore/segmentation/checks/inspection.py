@@ -8,7 +8,6 @@ from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.preprocessing.background import with_expected_backgrounds
 from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan
 from ShuffleMixerCore.segmentation.checks.body import Body, find_body
-from ShuffleMixerCore.segmentation.checks.brightness import wrong_brightness
 from ShuffleMixerCore.segmentation.checks.crops import cut_by_crops
 from ShuffleMixerCore.segmentation.checks.findings import CONSEQUENCES, Finding, Kind, causes_first
 from ShuffleMixerCore.segmentation.checks.orientation_search import (
@@ -103,7 +102,6 @@ def check_result(
     name = next(iter(scan.volumes.values())).name
     found = [*scan.warnings, *scan.deferred, *result_warnings(structures, kept, scan.body, card, name, used)]
     found += cut_by_crops(scan.staged, labels, card)
-    found += wrong_brightness(next(iter(scan.volumes.values())), labels, card)
     if can_try_orientations(card) and not any(each.kind in _NO_SEARCH_AFTER for each in found):
         plausible = count_plausible(structures, scan.body, card)
         if orientation := better_orientation(scan.volumes, labels, plausible, card, run):

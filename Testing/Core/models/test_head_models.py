@@ -1,6 +1,7 @@
 """`brain`, `brain-tumor` and `hippocampi` on real scans, as users have them."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_another_sequence_gives_no_hippocampi_in_silence(real_data, sequence):
         told = " ".join(run("hippocampi", t1=read_volume(case / f"{case.name}_{sequence}.nii.gz")).warnings)
     except InputError as error:
         told = str(error)
-    assert "contrast of T1" in told or "shows no such place" in told
+    assert re.search("found nothing|Implausible volume|shows no such place", told)
 
 
 @pytest.mark.scores
