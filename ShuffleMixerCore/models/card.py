@@ -68,7 +68,7 @@ class Label:
     """`partner` is the value of the label on the other side of the body.
 
     A `single` structure occurs once, so pieces far from its main part are removed. Lesions never are.
-    A `solid` one has no cavities, so background that it encloses is given to it.
+    If it is also `solid`, so are near ones. Background that a `solid` label encloses is given to it.
     `aliases` are other names that data sets give the label.
     Without the channel that it `needs`, a label is not assessed. Its voxels then go to the label with the
     value `merges_into`, or else to the background.

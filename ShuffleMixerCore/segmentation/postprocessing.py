@@ -23,7 +23,7 @@ def remove_small_components(probabilities: Tensor, card: ModelCard) -> None:
     if not any(label.single for label in card.labels):
         return
     peaks, winners = (each.cpu().numpy() for each in probabilities.max(dim=0))
-    size = [2 * max(round(_REACH_MM / spacing), 1) + 1 for spacing in card.spacing_mm]
+    reach = [2 * max(round(_REACH_MM / spacing), 1) + 1 for spacing in card.spacing_mm]
     boxes = ndimage.find_objects(winners, len(card.labels))
     for index, (label, found) in enumerate(zip(card.labels, boxes, strict=True), 1):
         if not label.single:
@@ -32,11 +32,13 @@ def remove_small_components(probabilities: Tensor, card: ModelCard) -> None:
         if found:
             box = tuple(
                 slice(max(part.start - margin, 0), part.stop + margin)
-                for part, margin in zip(found, size, strict=True)
+                for part, margin in zip(found, reach, strict=True)
             )
             own = winners[box] == index
-            components, _ = ndimage.label(ndimage.maximum_filter(own, size))
+            components, _ = ndimage.label(own if label.solid else ndimage.maximum_filter(own, reach))
             main = components == np.bincount(components[own], peaks[box][own]).argmax()
+            if label.solid:  # with the rim that interpolation reads
+                main = ndimage.maximum_filter(main, 3)
             removed[box].masked_fill_(to_device(main, probabilities.device), 0)
         probabilities[0] += removed
         probabilities[index] -= removed

@@ -253,6 +253,17 @@ def test_only_a_solid_label_has_its_cavity_filled(solid):
     assert np.array_equal(drawn == 1, (truth.voxels == 1) & (solid | ~cavity))
 
 
+@pytest.mark.parametrize("solid", [False, True])
+def test_only_a_solid_label_loses_a_piece_that_lies_near_it(solid):
+    scan, truth = phantom(7)
+    piece = np.zeros(truth.voxels.shape, bool)
+    piece[*np.argwhere(truth.voxels == 1)[0] - (3, 0, 0)] = True
+    card = replace(CARD, labels=(replace(CARD.labels[0], single=True, solid=solid), CARD.labels[1]))
+    given = scan.with_voxels(np.where(piece, 250, scan.voxels))
+    drawn = segment({"ct": given}, thresholding(card), CPU).labels.voxels
+    assert np.array_equal(drawn == 1, (truth.voxels == 1) | (piece & (not solid)))
+
+
 @pytest.fixture
 def cascade(ball_model, tmp_path):
     folder, model = tmp_path / "cascade", load_model(ball_model)
