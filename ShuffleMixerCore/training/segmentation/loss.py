@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from ShuffleMixerCore.models.card import ModelCard
 
 IGNORED = -1  # the class of voxels whose truth is unknown
+_BITS = 14  # classes that are told apart at once, when voxels are grouped by their candidates
+_LEAST_LOGIT = -60.0  # below the largest, so that no likelihood is 0
 
 
 class DiceCrossEntropy(nn.Module):
@@ -45,15 +47,58 @@ class DiceCrossEntropy(nn.Module):
 
         A target's Dice leaves out the voxels that have candidates both in it and outside it.
         """
-        log_scores = logits.float().flatten(1).log_softmax(dim=0)  # (class, voxel)
-        candidates = candidates.transpose(0, 1).flatten(1)
-        known = (~candidates).any(dim=0)
-        log_likelihood = log_scores.masked_fill(~candidates, -torch.inf).logsumexp(dim=0)
-        entropy = -(log_likelihood * known).sum() / known.sum().clamp(min=1)
-        counts = self.members @ candidates.float()
-        inside, scores = counts == candidates.sum(dim=0), self.members @ log_scores.exp()
-        hits = (scores * inside).sum(dim=1)
-        return entropy, hits, inside.sum(dim=1), hits + (scores * (counts == 0)).sum(dim=1)
+        flat = candidates.transpose(0, 1).flatten(1)  # (class, voxel)
+        kinds, rows = _kinds(flat)
+        known, counts = ~rows.all(dim=1), rows.float() @ self.members.T  # (kind), (kind, target)
+        inside = (counts == rows.sum(dim=1, keepdim=True)) & known[:, None]
+        entropy, sums = _MarginalEntropyAndSums.apply(logits, flat, kinds, known)
+        scores = sums @ self.members.T
+        hits, true = ((each * inside).sum(dim=0) for each in (scores, sums.detach().sum(dim=1, keepdim=True)))
+        return entropy, hits, true, hits + (scores * (counts == 0)).sum(dim=0)
+
+
+def _kinds(candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """Groups the voxels of (class, voxel) by their candidates: each one's kind, and bool (kind, class)."""
+    kinds = candidates.new_zeros(candidates.shape[1], dtype=torch.long)
+    for group in candidates.split(_BITS):
+        for row in group:
+            kinds.mul_(2).add_(row)
+        present = torch.bincount(kinds) > 0
+        kinds = (present.cumsum(dim=0) - 1)[kinds]
+    voxels = torch.arange(len(kinds), device=kinds.device)
+    examples = kinds.new_zeros(int(present.sum())).scatter_(0, kinds, voxels)
+    return kinds, candidates[:, examples].T
+
+
+class _MarginalEntropyAndSums(torch.autograd.Function):
+    """As `_EntropyAndConfusion`, with a kind of voxel in place of each true class."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, candidates: Tensor, kinds: Tensor, known: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        voxel_weights = known[kinds] / known[kinds].sum().clamp(min=1)
+        scores = logits.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(1)
+        scores.sub_(scores.amax(dim=0)).clamp_(min=_LEAST_LOGIT).exp_()
+        scores.div_(scores.sum(dim=0))
+        shares = scores * candidates
+        likelihood = shares.sum(dim=0)
+        by_slice = scores.view(len(scores), -1, logits.shape[-1])
+        sums = scores.new_zeros(len(scores), len(known), logits.shape[-1])
+        sums.scatter_add_(1, kinds.view(by_slice.shape[1:]).expand_as(by_slice), by_slice)
+        ctx.save_for_backward(scores, shares.div_(likelihood), kinds, voxel_weights)
+        ctx.shape = logits.shape
+        return -(likelihood.log() * voxel_weights).sum(), sums.sum(dim=2).T
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        by_entropy, by_sums = gradients
+        scores, shares, kinds, voxel_weights = ctx.saved_tensors
+        # In place of a one-hot truth stand the candidates' shares of their summed score.
+        gradient = by_sums.T.gather(1, kinds.expand_as(scores)).mul_(scores)
+        weights = by_entropy * voxel_weights
+        gradient.addcmul_(scores, weights - gradient.sum(dim=0))
+        return gradient.addcmul_(shares, -weights).view(ctx.shape), None, None, None
 
 
 class _EntropyAndConfusion(torch.autograd.Function):
