@@ -11,6 +11,7 @@ from ShuffleMixerCore.training.planning.plan import Plan
 
 UNENHANCED_HU = 40.0  # soft tissue without contrast agent
 ENHANCED_HU = 200.0  # above this, mostly bone
+_CLIPPED_LOW_HU, _CLIPPED_HIGH_HU = (-80, -25), (140, 220)
 
 
 def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Generator) -> Tensor:
@@ -57,6 +58,15 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
     for channel, window in zip(image, windows, strict=True):
         if window:
             channel.clamp_(0, 1)
+    return image
+
+
+def clipped(image: Tensor, card: ModelCard, rng: np.random.Generator) -> Tensor:
+    """As a CT that was stored in a narrow soft-tissue window, where fat and air look alike."""
+    limits_hu, image = (rng.uniform(*_CLIPPED_LOW_HU), rng.uniform(*_CLIPPED_HIGH_HU)), image.clone()
+    for channel, normalization in zip(image, card.normalizations, strict=False):
+        if window := normalization.intensity_window():
+            channel.clamp_(*((hu - window[0]) / (window[1] - window[0]) for hu in limits_hu))
     return image
 
 

@@ -6,11 +6,13 @@ import torch.nn.functional as F
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.training.augmentation.interpolation import upsampled
 from ShuffleMixerCore.training.data.cached_case import CachedCase
 from ShuffleMixerCore.training.planning.plan import Plan
 
 _CONTROL_POINTS = 5  # per axis; the patch's grid is interpolated between them
+_THINNEST_SLAB = 0.2  # of the patch
 
 
 def deformed_patch(
@@ -42,6 +44,14 @@ def deformed_patch(
 
     image = sample(case.image[:, *box], "bilinear")
     return image, sample(classes[None, *box], "nearest")[0].long(), (grid.abs() > 1).flip(0)
+
+
+def beyond_slab(card: ModelCard, rng: np.random.Generator) -> Tensor:
+    """bool (Z): the slices that a short scan leaves empty. As at inference, it lies in the patch's middle."""
+    edge = card.patch_size[2]
+    gap = int(rng.uniform(0, 1 - _THINNEST_SLAB) * edge)
+    slices = torch.arange(edge)
+    return (slices < gap // 2) | (slices >= edge - (gap + 1) // 2)
 
 
 def _control_offsets(plan: Plan, rng: np.random.Generator) -> np.ndarray:

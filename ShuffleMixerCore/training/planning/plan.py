@@ -42,7 +42,8 @@ class Optimization:
 class Augmentation:
     """The largest change of each kind; 0 turns it off. Intensities are in normalized units.
 
-    `missing_channel` is a share of the patches. `fading` is for lesions alone.
+    `missing_channel`, `lesions`, `slab` and `clipping` are shares of the patches.
+    `fading` is for a model of lesions, and `lesions` for one of organs in CT.
     """
 
     rotation_degrees: float = 15.0
@@ -60,6 +61,9 @@ class Augmentation:
     gamma: float = 0.0
     fading: float = 0.0
     missing_channel: float = 0.0
+    lesions: float = 0.0
+    slab: float = 0.0
+    clipping: float = 0.0
 
     def __post_init__(self) -> None:
         if min(vars(self).values()) < 0:

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ShuffleMixerCore.training.augmentation.intensity import vary_intensity
+from ShuffleMixerCore.training.augmentation.intensity import clipped, vary_intensity
 from ShuffleMixerCore.training.augmentation.lesions import faded
-from ShuffleMixerCore.training.augmentation.spatial import deformed_patch
+from ShuffleMixerCore.training.augmentation.organ_lesions import with_lesions
+from ShuffleMixerCore.training.augmentation.spatial import beyond_slab, deformed_patch
 from ShuffleMixerCore.training.data.cached_case import CachedCase
 from ShuffleMixerCore.training.sampling import Sampler
 from ShuffleMixerCore.training.segmentation.loss import IGNORED
@@ -36,6 +37,8 @@ class LabelSampler(Sampler):
             classes = classes.masked_fill(outside[2] & (classes > 0), IGNORED)
         else:
             empty |= outside[2]
+        if augmentation.slab and rng.random() < augmentation.slab:
+            empty |= beyond_slab(self.plan.model, rng).to(empty.device)
         image, classes = image.masked_fill(empty, 0), classes.masked_fill(empty, 0)
         candidates = None
         if self._is_partial:
@@ -49,7 +52,12 @@ class LabelSampler(Sampler):
             candidates = None if candidates is None else candidates[partners].flip(1)
         if augmentation.fading and rng.random() < 0.5:
             image = faded(image, classes, augmentation.fading, rng)
-        return vary_intensity(image, classes, self.plan, rng), classes if candidates is None else candidates
+        if augmentation.lesions and rng.random() < augmentation.lesions:
+            image = with_lesions(image, classes, self.plan.model, rng)
+        image = vary_intensity(image, classes, self.plan, rng)
+        if augmentation.clipping and rng.random() < augmentation.clipping:
+            image = clipped(image, self.plan.model, rng).masked_fill(empty, 0)
+        return image, classes if candidates is None else candidates
 
     def _candidates(self, case: CachedCase, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Each voxel's candidates (class, X, Y, Z), and the first of them, which augmentation goes by."""

@@ -84,3 +84,9 @@ def unclipped_head(scan: np.ndarray) -> np.ndarray:
     darkest, brightest = scan <= scan.min() + 2, scan >= scan.max() - 5
     restored = np.where(brightest, 800, np.where(darkest, -80, scan))
     return np.where(ndimage.binary_dilation(body_of(scan), np.ones((3, 3, 1))), restored, AIR_HU)
+
+
+def unclipped_trunk(scan: np.ndarray) -> np.ndarray:
+    """A trunk that was stored in a liver window, with about the values that fat and bone would have had."""
+    low, high = float(scan.min()), float(scan.max())
+    return np.interp(scan, (low + 3, low + 18, high - 6, high), (-110, low + 18, high - 6, 240))
