@@ -2,7 +2,6 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -12,50 +11,15 @@ from measuring import DATA
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from scoring import dice_per_target
+from trial import Trial
 
 from ShuffleMixerCore.evaluation.metrics import dice
-from ShuffleMixerCore.files.preview import write_preview
 from ShuffleMixerCore.files.reading import read_volume, volume_files
 from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.weights import load_model
-from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
-from ShuffleMixerCore.training.data.binding import bind
-from ShuffleMixerCore.training.data.dataset import Listing
-from ShuffleMixerCore.training.data.joining import find_datasets
 from ShuffleMixerCore.training.synthesis.head_sets import HELD_OUT_HEADS, painted_exam, read_head
 
-Volumes = dict[str, Volume]
 DEGREES, MM = 10, 10
-
-
-class Trial:
-    """One model. Each run prints its warnings, and leaves a picture in `pictures`."""
-
-    def __init__(self, model: str, pictures: Path) -> None:
-        self.model, self.device, self.pictures = load_model(find_model(model)), choose_device(), pictures
-
-    def cases(self, data: str) -> Iterator[tuple[str, Volumes, np.ndarray]]:
-        """The validation cases. A partial label comes as its lowest value."""
-        (dataset,) = find_datasets([Listing(DATA / data)])
-        binding = bind(dataset, self.model.card)
-        for case in dataset.cases:
-            if case.split == "validation":
-                volumes, truth = binding.load(case)
-                for code in binding.extra_values.values():
-                    truth[truth == code] = min(binding.candidates()[code])
-                yield case.name, volumes, truth
-
-    def run(self, name: str, volumes: Volumes, truth: np.ndarray | None = None) -> Segmentation:
-        result = segment(volumes, self.model, self.device)
-        for warning in result.warnings:
-            print(f"  {name}: {warning}")
-        maps = {"Model": result.labels.voxels} | ({} if truth is None else {"Truth": truth})
-        scan = result.labels.with_voxels(onto_grid(list(volumes.values())[-1], result.labels, 0)[0])
-        write_preview(scan, maps, self.model.card.labels, None, name, self.pictures / f"{name}.png")
-        return result
 
 
 def print_scores(title: str, scores: list[list[float]]) -> None:

@@ -19,7 +19,8 @@ from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.segmentation.label_file import try_label_file, write_label_file
-from ShuffleMixerCore.segmentation.one_case import Outputs, Segmenter, sources_among
+from ShuffleMixerCore.segmentation.one_case import Segmenter, sources_among
+from ShuffleMixerCore.segmentation.outputs import Outputs
 from ShuffleMixerCore.segmentation.pipeline import Segmentation
 
 
@@ -35,6 +36,8 @@ class SegmentationResult:
         asymmetry_percent: For each total of a left and a right label, 200 (left - right) / (left + right).
             It is None if a side is missing.
         not_assessed: The names of the labels and totals that the given sequences cannot show.
+        confidence: From 0 to 1, for each label and total that was found. It ranks them for review, and is
+            not a probability.
         warnings: Reasons to doubt the result.
     """
 
@@ -44,6 +47,7 @@ class SegmentationResult:
     totals_ml: dict[str, float]
     asymmetry_percent: dict[str, float | None]
     not_assessed: tuple[str, ...]
+    confidence: dict[str, float]
     warnings: tuple[str, ...]
     _segmentation: Segmentation = field(repr=False)
     _card: ModelCard = field(repr=False)
@@ -134,6 +138,7 @@ def segment(
             each.name: each.asymmetry_percent for each in result.totals if each.name in paired
         },
         not_assessed=result.not_assessed,
+        confidence=dict(result.confidence),
         warnings=tuple(warnings),
         _segmentation=result,
         _card=card,

@@ -7,11 +7,9 @@ from pathlib import Path
 from ShuffleMixerCore.commands.segment import segment_files
 from ShuffleMixerCore.files.preview import write_preview
 from ShuffleMixerCore.files.reading import read_volume
-from ShuffleMixerCore.models.card import RESEARCH_ONLY
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
 from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.weights import load_model
-from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.segmentation.one_case import Outputs, Segmenter
+from ShuffleMixerCore.segmentation.outputs import Outputs
 
 OUTPUT = Path("shufflemixer-demo")
 
@@ -21,11 +19,13 @@ def example_scan() -> Path:
 
 
 def run(options: Namespace) -> None:
-    model = load_model(find_model("abdomen"))
-    card, labels, picture = model.card, OUTPUT / "abdomen.seg.nrrd", OUTPUT / "abdomen.png"
+    card, labels, picture = (
+        read_card(find_model("abdomen")),
+        OUTPUT / "abdomen.seg.nrrd",
+        OUTPUT / "abdomen.png",
+    )
     print("Segmenting a chest CT without contrast, in 10 mm slices, that reaches into the upper abdomen.")
-    segmenter = Segmenter(model, choose_device(options.device))
-    report = segment_files([str(example_scan())], segmenter, Outputs(labels))
+    report = segment_files([str(example_scan())], "abdomen", Outputs(labels), options.device)
     found = [label for label, entry in zip(card.labels, report.labels, strict=True) if entry.volume_ml]
     scan, masks = read_volume(example_scan()), {"": read_volume(labels).voxels}
     write_preview(

@@ -9,9 +9,9 @@ import numpy as np
 from ShuffleMixerCore.files.reading import volume_files
 from ShuffleMixerCore.files.writing import write_volume
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.training.synthesis import head_sets
-from ShuffleMixerCore.training.synthesis.head_sets import HELD_OUT_HEADS, Example
+from ShuffleMixerCore.training.synthesis.head_sets import HELD_OUT_HEADS
+from ShuffleMixerCore.training.synthesis.set_files import Entries, Example, write_examples, write_listing
 
 SETS = ("brain", "hard-brain", "healthy", "hippocampi")
 
@@ -26,12 +26,12 @@ def synthesize_heads(kind: str, data: Path, teacher: Path | None, folder: Path) 
         _write_exams(unseen, folder / "validation", rng)
     elif kind == "hippocampi":
         examples = (each for head in seen for each in head_sets.painted_hippocampi(head, rng))
-        labels = {"1": "left hippocampus", "2": "right hippocampus"}
-        _write_listed(folder, "T1", labels, _written(examples, folder), [])
+        labels = {1: "left hippocampus", 2: "right hippocampus"}
+        write_listing(folder, "T1", labels, _written(examples, folder), [])
     elif kind == "hard-brain":
         assert teacher
-        _write_listed(
-            folder, "MR", {"1": "brain"}, _written(_hard_brains(data, seen, teacher, rng), folder), []
+        write_listing(
+            folder, "MR", {1: "brain"}, _written(_hard_brains(data, seen, teacher, rng), folder), []
         )
     else:
         assert teacher
@@ -40,7 +40,7 @@ def synthesize_heads(kind: str, data: Path, teacher: Path | None, folder: Path) 
             for t1 in _taught(data / "glioma-with-skull" / "validation", teacher)
         ]
         training = _written(_brains(data, seen, teacher, rng), folder)
-        _write_listed(folder, "MR", {"1": "brain"}, training, validation)
+        write_listing(folder, "MR", {1: "brain"}, training, validation)
 
 
 def _taught(cases: Path, teacher: Path) -> list[Path]:
@@ -70,29 +70,12 @@ def _hard_brains(
         yield from head_sets.hard_taught_brains(t1.parent, teacher / t1.name, rng)
 
 
-def _write_scan(scan: Volume, path: Path) -> None:
-    voxels = np.rint(scan.voxels * (1000 / scan.voxels.max())).astype(np.int16)
-    write_volume(Volume(voxels, scan.affine), path)
+def _scaled(scan: Volume) -> Volume:
+    return Volume(np.rint(scan.voxels * (1000 / scan.voxels.max())).astype(np.int16), scan.affine)
 
 
-def _written(examples: Iterable[Example], folder: Path) -> list[dict[str, str]]:
-    entries = []
-    for name, scan, labels in examples:
-        entries.append({"image": f"images/{name}.nii.gz", "label": f"labels/{name}.nii.gz"})
-        _write_scan(scan, folder / entries[-1]["image"])
-        write_volume(Volume(labels.astype(np.uint8), scan.affine), folder / entries[-1]["label"])
-    return entries
-
-
-def _write_listed(
-    folder: Path,
-    channel: str,
-    labels: dict[str, str],
-    training: list[dict[str, str]],
-    validation: list[dict[str, str]],
-) -> None:
-    described = {"modality": {"0": channel}, "labels": {"0": "background"} | labels}
-    write_json(folder / "dataset.json", described | {"training": training, "validation": validation})
+def _written(examples: Iterable[Example], folder: Path) -> Entries:
+    return write_examples(((name, _scaled(scan), labels) for name, scan, labels in examples), folder)
 
 
 def _write_exams(heads: Sequence[Volume], folder: Path, rng: np.random.Generator) -> None:
@@ -100,7 +83,7 @@ def _write_exams(heads: Sequence[Volume], folder: Path, rng: np.random.Generator
     for head in heads:
         exam, case = head_sets.painted_exam(head, (1, 2, 3, 4), rng), folder / head.name
         for sequence, scan in exam.items():
-            _write_scan(scan, case / f"{head.name}_{sequence}.nii.gz")
+            write_volume(_scaled(scan), case / f"{head.name}_{sequence}.nii.gz")
         empty = exam["t1"].with_voxels(np.zeros(exam["t1"].voxels.shape, np.uint8))
         write_volume(empty, case / f"{head.name}_seg.nii.gz")
 

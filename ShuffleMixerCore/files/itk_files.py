@@ -1,17 +1,25 @@
-"""Reading NRRD and MetaImage with ITK, once the header has passed."""
+"""Reading NRRD and MetaImage with ITK, once the header has passed.
+
+SimpleITK is imported where it is used, since a NIfTI file does without it.
+"""
+
+from __future__ import annotations
 
 import math
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import SimpleITK as sitk
 
 from ShuffleMixerCore.files.itk_header import TextHeader
 from ShuffleMixerCore.imaging.limits import check_data_length, check_size, unoriented
 from ShuffleMixerCore.imaging.volume import RAS_TO_LPS
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.silence import libraries_silenced
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 _ORIENTING_FIELDS = {"space directions", "transformmatrix", "orientation", "rotation"}
@@ -26,6 +34,8 @@ def itk_name(path: Path) -> str:
 
 def read_itk(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Voxels [i, j, k, ...] and their RAS affine."""
+    import SimpleITK as sitk
+
     reader = _reader(path)
     with libraries_silenced():
         reader.ReadImageInformation()
@@ -71,6 +81,8 @@ def header_reader(path: Path) -> sitk.ImageFileReader | None:
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:
+    import SimpleITK as sitk
+
     reader = sitk.ImageFileReader()
     reader.SetFileName(itk_name(path))
     if path.suffix.lower() in (".mha", ".mhd"):  # by itself, ITK knows these endings only in lower case

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import nibabel
 import numpy as np
-import SimpleITK as sitk
 
 from ShuffleMixerCore.files.itk_files import itk_name
 from ShuffleMixerCore.files.nifti_forms import nifti_image
@@ -65,6 +64,8 @@ def _write(volume: Volume, fields: dict[str, str], path: Path) -> None:
 
 
 def _write_itk(volume: Volume, fields: dict[str, str], path: Path) -> None:
+    import SimpleITK as sitk  # a NIfTI file does without it
+
     image, to_lps = sitk.GetImageFromArray(volume.voxels.T), RAS_TO_LPS @ volume.affine
     image.SetSpacing(volume.spacing.tolist())
     image.SetDirection((to_lps[:3, :3] / volume.spacing).ravel().tolist())

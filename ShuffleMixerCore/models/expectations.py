@@ -43,6 +43,7 @@ class Expectations:
     `contrasts` has the mean and the standard deviation of each measure that tells the channels apart.
     `layout` is the cases' mean thumbnail of `LAYOUT_SHAPE` cells along R, A and S, with S running fastest.
     `structures` are keyed by their label's name or alias.
+    A structure whose confidence is under `min_confidence` is doubtful.
     """
 
     thickest_slice_mm: float | None = None
@@ -53,6 +54,7 @@ class Expectations:
     structures: dict[str, Structure] = field(default_factory=dict)
     enclosed: bool = False
     layout: tuple[float, ...] = ()
+    min_confidence: float = 0.0
 
     def __post_init__(self) -> None:
         _check_range("section_cm2", self.section_cm2)
@@ -62,6 +64,8 @@ class Expectations:
             raise ValueError("'thickest_slice_mm' and 'largest_content_ml' must be positive")
         if any(deviation <= 0 for _, deviation in self.contrasts.values()):
             raise ValueError("each standard deviation in 'contrasts' must be positive")
+        if not 0 <= self.min_confidence < 1:
+            raise ValueError("'min_confidence' must lie from 0 to below 1")
         if len(self.layout) not in (0, prod(LAYOUT_SHAPE)):
             raise ValueError(f"'layout' must have {prod(LAYOUT_SHAPE)} numbers")
 

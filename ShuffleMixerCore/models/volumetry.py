@@ -1,4 +1,4 @@
-"""What a card says of a result's volumes: its totals, what is not assessed, and the decimals to show.
+"""What a card says of a result's volumes: its totals, what is not assessed, and how figures are shown.
 
 The panel uses it too, so it needs the standard library alone.
 """
@@ -11,6 +11,7 @@ from ShuffleMixerCore.models.channels import words
 
 NOT_ASSESSED = "not assessed"
 ASYMMETRY_FORMULA = "200 (left - right) / (left + right)"
+CONFIDENCE_MEANING = "The confidence ranks structures for review, from 0 to 1. It is not a probability."
 _SIDE_CODES = {"7771000": "left", "24028007": "right"}  # SNOMED CT
 
 
@@ -98,3 +99,7 @@ def volume_text(volume_ml: float, places: int) -> str:
     """Without the unit. What was found never reads as 0."""
     step = 10**-places
     return f"< {step:.{places}f}" if 0 < volume_ml < step else f"{volume_ml:.{places}f}"
+
+
+def confidence_text(confidence: float, min_confidence: float) -> str:
+    return f"{confidence:.2f}{' (low)' * (confidence < min_confidence)}"

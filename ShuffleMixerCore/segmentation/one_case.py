@@ -1,86 +1,30 @@
 """One case from its files to its result's files, for the commands and the Python interface alike."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ShuffleMixerCore import __version__
-from ShuffleMixerCore.files.channel_files import descriptions_of
-from ShuffleMixerCore.files.dicom.finding import has_slices
+from ShuffleMixerCore.files.read_ahead import Reader
 from ShuffleMixerCore.files.source import Source, read_sources
-from ShuffleMixerCore.files.writing import OUTPUT_ENDINGS, check_output, write_volume
+from ShuffleMixerCore.files.writing import write_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.inference.quality import Quality
-from ShuffleMixerCore.models.card import CARD_FILE, RESEARCH_ONLY, ModelCard
-from ShuffleMixerCore.models.source import SOURCE_FILE
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard
 from ShuffleMixerCore.models.volumetry import Total
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import same_file, unused_path
+from ShuffleMixerCore.runtime.files import unused_path
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.label_file import try_label_file, write_label_file
 from ShuffleMixerCore.segmentation.options import SegmentOptions
+from ShuffleMixerCore.segmentation.outputs import Outputs
 from ShuffleMixerCore.segmentation.pipeline import Segmentation, segment
-from ShuffleMixerCore.segmentation.stage_results import check_stage_folder, write_stage_results
+from ShuffleMixerCore.segmentation.stage_results import write_stage_results
 
-RESULT_ENDINGS = (*OUTPUT_ENDINGS, ".dcm")
-_MODEL_FILES = (CARD_FILE, "run.json", "metrics.json", SOURCE_FILE)  # those that an output could be named as
 _MODALITIES = ("CT", "MR", "PT", "NM", "US")  # converters write others, such as OT, whatever the scan was
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """With a `draft`, the labels go there, and the caller moves them to `labels`. `stages` is a folder."""
-
-    labels: Path
-    uncertainty: Path | None = None
-    report: Path | None = None
-    draft: Path | None = None
-    stages: Path | None = None
-
-    def paths(self) -> list[Path]:
-        return [path for path in (self.labels, self.uncertainty, self.report) if path]
-
-    def check(self) -> None:
-        """Fail before any long work."""
-        check_output(self.labels, RESULT_ENDINGS)
-        if self.uncertainty:
-            check_output(self.uncertainty)
-        if self.report:
-            check_output(self.report, (".json",))
-        if self.stages:
-            check_stage_folder(self.stages)
-            for path in self.paths():
-                if any(same_file(self.stages, each) for each in (path, *path.resolve().parents)):
-                    raise InputError(f"{path} lies in {self.stages}. Give the stages a folder of their own.")
-        for first, second in combinations(self.paths(), 2):
-            if same_file(first, second):
-                raise InputError(f"{first} is named for two outputs. Give each its own file.")
-        for path in self.paths():
-            real = Path(os.path.realpath(path))
-            if real.name.casefold() in _MODEL_FILES and real.exists() and real.with_name(CARD_FILE).exists():
-                raise InputError(f"{path} is part of a model, which would be lost. Choose another name.")
-
-    def check_against(self, sources: Mapping[str, Source]) -> None:
-        for path in filter(Path.exists, [*self.paths(), *(self.stages.glob("*") if self.stages else ())]):
-            if any(same_file(path, file) for source in sources.values() for file in _files_behind(source)):
-                raise InputError(f"{path} is also an input, which would be lost. Choose another name for it.")
-            if path.suffix == ".dcm" and has_slices(path):
-                raise InputError(f"{path} is part of a scan, which would be lost. Choose another name.")
-        first = next(iter(sources.values()))
-        if self.labels.suffix == ".dcm" and first.series is None:
-            raise InputError(
-                f"{first.path} is not DICOM, and a DICOM SEG must refer to its source series. "
-                "Give the DICOM folder, or choose an output that ends in .nii.gz or .seg.nrrd."
-            )
-
-
-def _files_behind(source: Source) -> list[Path]:
-    return [source.path, *source.files(), *descriptions_of(source.path)]
 
 
 @dataclass(frozen=True)
@@ -105,6 +49,7 @@ class Report:
     labels: tuple[LabelVolume, ...]
     totals: tuple[Total, ...] = ()
     not_assessed: tuple[str, ...] = ()
+    confidence: dict[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...]
     least_certain_ras_mm: tuple[float, float, float] | None = None
     stamp: str | None = None
@@ -118,14 +63,19 @@ class Segmenter:
     force: bool = False
 
     def run(
-        self, sources: Mapping[str, Source], outputs: Outputs, progress: Progress, warnings: Sequence[str]
+        self,
+        sources: Mapping[str, Source],
+        outputs: Outputs,
+        progress: Progress,
+        warnings: Sequence[str],
+        read: Reader | None = None,
     ) -> Report:
         """Writes all but the report. `warnings` is the list in which `progress` records them."""
         outputs.check_against(sources)
         card = self.model.card
         try_label_file(outputs.labels, card, sources, progress)
         result = self.segment(
-            sources, progress.part(0, 0.97), bool(outputs.uncertainty), bool(outputs.stages)
+            sources, progress.part(0, 0.97), bool(outputs.uncertainty), bool(outputs.stages), read
         )
         progress.part(0.97, 1, "Writing").update(0)
         _write_labels(result, card, sources, outputs, warnings)
@@ -145,6 +95,7 @@ class Segmenter:
             ),
             totals=tuple(map(_rounded, result.totals)),
             not_assessed=result.not_assessed,
+            confidence=result.confidence,
             warnings=tuple(warnings),
             least_certain_ras_mm=result.least_certain,
         )
@@ -155,14 +106,15 @@ class Segmenter:
         progress: Progress,
         uncertainty: bool = False,
         stage_results: bool = False,
+        read: Reader | None = None,
     ) -> Segmentation:
-        """Reads the inputs that are not volumes yet, and writes nothing."""
+        """Reads the inputs that are not volumes yet, unless `read` gives them, and writes nothing."""
         sources = sources_among(inputs)
         for series in filter(None, (source.series for source in sources.values())):
             self.check_modality(series.name, series.header.modality, progress)
         volumes = {channel: each for channel, each in inputs.items() if isinstance(each, Volume)}
         if sources:
-            volumes |= read_sources(sources, progress.part(0, 0.08, "Reading the scan"))
+            volumes |= (read or partial(read_sources, sources))(progress.part(0, 0.08, "Reading the scan"))
         options = SegmentOptions(
             quality=self.quality, force=self.force, uncertainty=uncertainty, stage_results=stage_results
         )

@@ -1,7 +1,7 @@
 """The whole job: preprocess, check the scan, predict, restore, check the result."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,7 @@ from ShuffleMixerCore.segmentation.checks.omissions import expecting_merges, spe
 from ShuffleMixerCore.segmentation.checks.refusals import is_too_long
 from ShuffleMixerCore.segmentation.checks.sequences import without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import measure_structures
+from ShuffleMixerCore.segmentation.confidence import structure_confidence
 from ShuffleMixerCore.segmentation.options import DEFAULT_OPTIONS, SegmentOptions
 from ShuffleMixerCore.segmentation.postprocessing import (
     fill_cavities,
@@ -53,7 +54,7 @@ class Segmentation:
     `uncertainty` is uint8 from 0 to 100 on the same grid, and `least_certain` a point in RAS mm.
     Both are None unless asked for, and the point also when nothing is uncertain.
     `not_assessed` names the labels and totals that the given channels cannot show. Their volumes are 0.
-    `stages` is None unless asked for.
+    `stages` is None unless asked for. `confidence` is by the name of each label and total that was found.
     """
 
     labels: Volume
@@ -65,6 +66,7 @@ class Segmentation:
     totals: tuple[Total, ...] = ()
     not_assessed: tuple[str, ...] = ()
     stages: StageResults | None = None
+    confidence: dict[str, float] = field(default_factory=dict)
 
 
 def segment(
@@ -124,6 +126,7 @@ class _Inferred:
     grid: Grid
     labels: Volume
     probabilities: np.ndarray | None
+    confidence: dict[str, float]
     device: Device
 
 
@@ -166,25 +169,30 @@ class _Job:
             counts = count_values(labels.voxels[selection.box])
             volumes_ml = {value: count * labels.voxel_ml for value, count in counts.items()}
             kept = counts.keys() - {0}
+        volumes_ml = {label.value: volumes_ml.get(label.value, 0.0) for label in card.labels}
+        lacking = not_assessed(card, merged)
+        totals = totals_of(card, volumes_ml, lacking)
+        found = {label.name for label in card.labels if volumes_ml[label.value]}
+        found |= {total.name for total in totals if total.volume_ml}
+        confidence = {name: value for name, value in inferred.confidence.items() if name in found}
         trial = self.progress.part(end, end, "Checking the orientation")
         quick_segment = partial(_quick_labels, self.model, inferred.device, trial)
         expecting = expecting_merges(card, merged)
         findings = check_result(
-            inferred.checked, whole, structures, kept, expecting, quick_segment, self.used
+            inferred.checked, whole, structures, kept, expecting, quick_segment, confidence, self.used
         )
         held.note(findings)
         for finding in findings:
             self.report(finding)
-        volumes_ml = {label.value: volumes_ml.get(label.value, 0.0) for label in card.labels}
         is_empty = not any(volumes_ml.values())
         if (is_empty or self.used is None) and (warning := speck_warning(specks_ml, card, is_empty)):
             self.progress.warn(warning)
-        lacking = not_assessed(card, merged)
         result = Segmentation(
             labels,
             volumes_ml,
             inferred.device,
-            totals=totals_of(card, volumes_ml, lacking),
+            totals=totals,
+            confidence=confidence,
             not_assessed=lacking,
             stages=StageResults.of(inferred.scan) if self.options.stage_results else None,
         )
@@ -226,12 +234,14 @@ class _Job:
         drawing.update(0)
         merge_labels(probabilities, card, merged)
         background, grid = probabilities[:1].clone(), prepared.grid
+        _clean(probabilities, card)
+        confidence = structure_confidence(_within(probabilities, focus), card) if self.used is None else {}
         probabilities, voxels = _restored(probabilities, card, grid, drawing)
         labels, kept = next(iter(prepared.scan.after.values())).with_voxels(voxels), None
         if options.uncertainty:  # restore the background, so that a removed component counts as uncertain
             probabilities[:1] = from_ras_in_place(background, grid.orientation)
             kept = probabilities.cpu().numpy()
-        return _Inferred(prepared.scan, checked, grid, labels, kept, device)
+        return _Inferred(prepared.scan, checked, grid, labels, kept, confidence, device)
 
     def _with_uncertainty(self, result: Segmentation, inferred: _Inferred) -> Segmentation:
         assert inferred.probabilities is not None
@@ -247,12 +257,22 @@ class _Job:
         return replace(result, uncertainty=uncertainty_map, least_certain=point)
 
 
+def _clean(probabilities: Tensor, card: ModelCard) -> None:
+    remove_small_components(probabilities, card)
+    fill_cavities(probabilities, card)
+
+
+def _within(probabilities: Tensor, focus: np.ndarray | None) -> Tensor:
+    if focus is None:
+        return probabilities
+    start, stop = focus * probabilities.shape[1:]
+    return probabilities[:, *map(slice, np.floor(start).astype(int), np.ceil(stop).astype(int))]
+
+
 def _restored(
     probabilities: Tensor, card: ModelCard, grid: Grid, progress: Progress
 ) -> tuple[Tensor, np.ndarray]:
-    """The cleaned probabilities as (class, i, j, k), and the label map. It changes the argument in place."""
-    remove_small_components(probabilities, card)
-    fill_cavities(probabilities, card)
+    """The probabilities as (class, i, j, k), and the label map. It changes the argument in place."""
     native = from_ras_in_place(probabilities, grid.orientation)
     return native, restore_labels(native, [label.value for label in card.labels], grid.to_native, progress)
 
@@ -265,6 +285,7 @@ def _quick_labels(model: Model, device: Device, progress: Progress, volumes: Map
         image, grid = network_input(volumes, card, progress, device.torch_device)
         probabilities = predict_at_quality(model, image, device, "fast", progress)
         merge_labels(probabilities, card, merges(card, volumes))
+        _clean(probabilities, card)
         return _restored(probabilities, card, grid, progress)[1]
 
     return next(iter(volumes.values())).with_voxels(with_cpu_fallback(work, device, progress))

@@ -13,11 +13,8 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.stage_models import mask_name
 from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan
-from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import check_writable, replacing_folder
-
-_OWN_FILE = re.compile(r"(registered-.+|(.+-)?mask)\.nii\.gz")
-_DESKTOP_FILES = (".DS_Store", "Thumbs.db")
+from ShuffleMixerCore.runtime.files import replacing_folder
+from ShuffleMixerCore.segmentation.outputs import check_stage_folder
 
 
 @dataclass(frozen=True)
@@ -44,16 +41,6 @@ class StageResults:
                 }
             mask = mask and step.inverse(mask)
         return cls(scan.before, transforms, mask)
-
-
-def check_stage_folder(folder: Path) -> None:
-    """The folder is replaced as a whole, so it must be new or hold only the files of an earlier run."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"Cannot write to {folder}: it is a file. Give the name of a folder.")
-    check_writable(folder / "mask.nii.gz")
-    for entry in folder.glob("*"):
-        if not entry.is_file() or not (_OWN_FILE.fullmatch(entry.name) or entry.name in _DESKTOP_FILES):
-            raise InputError(f"{folder} holds {entry.name}, which would be lost. Give a new or empty folder.")
 
 
 def write_stage_results(results: StageResults, card: ModelCard, folder: Path) -> None:

@@ -62,6 +62,7 @@ def _segment(request: messages.SegmentRequest, progress: Progress) -> messages.S
         model_loaded=not was_cached,
         least_certain=None if result.least_certain is None else np.asarray(result.least_certain).tolist(),
         not_assessed=result.not_assessed,
+        confidence=result.confidence,
         transforms={channel: matrix.tolist() for channel, matrix in transforms.items()},
         mask=save_array(mask.voxels, Path(request.stages)) if mask and request.stages else None,
     )

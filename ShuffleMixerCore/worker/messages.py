@@ -131,6 +131,7 @@ class SegmentResult(Result):
     model_loaded: bool  # false when the model was in the cache
     least_certain: Point | None = None
     not_assessed: tuple[str, ...] = ()  # names of labels and totals
+    confidence: dict[str, float] = field(default_factory=dict)  # by those names
     transforms: dict[str, Matrix] = field(default_factory=dict)  # from each channel's RAS to the first one's
     mask: str | None = None  # the file of the stage `mask`
 

@@ -89,6 +89,8 @@ def segment(requestId, request):
             for channel, each in request.inputs.items()
         }
         answer = replace(answer, transforms=transforms, mask=request.stages)
+    if fault == "rated":
+        answer = replace(answer, confidence={"right": 0.934, "left": 0.41, "both": 0.8})
     card = read_card(Path(request.model)) if Path(request.model).is_dir() else None
     return replace(answer, not_assessed=not_assessed(card, merges(card, request.inputs)) if card else ())
 

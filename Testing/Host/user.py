@@ -65,11 +65,11 @@ class Panel:
         widget.click()
         settle()
 
-    def table(self):
+    def table(self, column=1):
         settle()
         table = self.ui.volumeTable
         rows = range(table.rowCount if table.visible else 0)
-        return {table.item(row, 0).text(): table.item(row, 1).text() for row in rows}
+        return {table.item(row, 0).text(): table.item(row, column).text() for row in rows}
 
 
 def inSight(widget):

@@ -57,7 +57,9 @@ def pair(catalog, tmp_path):
         read_card(catalog / "organs"),
         labels=(Label(1, "right", RED, partner=4), Label(4, "left", RED, partner=1)),
         regions=(Region("both", (1, 4)), Region("one", (1,))),
-        expects=Expectations(structures=dict.fromkeys(("left", "right"), Structure((1, 14)))),
+        expects=Expectations(
+            structures=dict.fromkeys(("left", "right"), Structure((1, 14))), min_confidence=0.7
+        ),
     )
     return saved(card, tmp_path / "pair")
 
@@ -105,6 +107,27 @@ def test_what_is_not_assessed_says_so_also_in_a_reopened_scene(panel, glioma):
     panel.segment()
     saveAndReopen()
     assert panel.table() == {"core": "12.0", "edema": "3.0", "rim": "not assessed", "whole": "15.0"}
+
+
+def test_the_confidence_is_kept_with_a_scene_and_goes_with_an_edit(panel, pair):
+    choose(panel, pair)
+    addScan("rated")
+    panel.segment()
+    saveAndReopen()
+    assert panel.table(2) == {"right": "0.93", "left": "0.41 (low)", "both": "0.80", "asymmetry": ""}
+    assert not panel.ui.volumeTable.isColumnHidden(2)
+    assert "not a probability" in panel.ui.volumeTable.horizontalHeaderItem(2).toolTip()
+    (node,) = segmentations()
+    half = (blocks() == 4) & (np.indices(blocks().shape).sum(axis=0) % 2 == 0)
+    draw(node, "left", half, slicer.util.getNode("rated"))
+    assert panel.table(2) == {"right": "0.93", "left": "", "both": "", "asymmetry": ""}
+
+
+def test_a_result_without_a_confidence_has_no_column_for_it(panel, pair):
+    choose(panel, pair)
+    addScan()
+    panel.segment()
+    assert panel.ui.volumeTable.isColumnHidden(2)
 
 
 def test_a_total_and_its_asymmetry_follow_edits_and_count_an_overlap_once(panel, pair):

@@ -15,7 +15,7 @@ from ShuffleMixerCore.runtime.silence import libraries_silenced
 from ShuffleMixerCore.segmentation.batch import release1
 from ShuffleMixerCore.segmentation.batch.reports import CaseReport, digest, reported_results, scan_sha256
 from ShuffleMixerCore.segmentation.batch.table import Row
-from ShuffleMixerCore.segmentation.one_case import RESULT_ENDINGS
+from ShuffleMixerCore.segmentation.outputs import RESULT_ENDINGS
 
 
 class Settings:

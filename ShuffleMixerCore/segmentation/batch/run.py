@@ -19,7 +19,8 @@ from ShuffleMixerCore.segmentation.batch.earlier_results import EarlierResults, 
 from ShuffleMixerCore.segmentation.batch.output_folder import FolderLostError, OutputFolder
 from ShuffleMixerCore.segmentation.batch.reports import CaseReport, Evidence, reported_results, scan_sha256
 from ShuffleMixerCore.segmentation.batch.table import TABLE_FILE, Row, Table, is_table
-from ShuffleMixerCore.segmentation.one_case import RESULT_ENDINGS, Outputs, Segmenter
+from ShuffleMixerCore.segmentation.one_case import Segmenter
+from ShuffleMixerCore.segmentation.outputs import RESULT_ENDINGS, Outputs
 
 # The table is written this many times at most, which keeps its cost per case the same in any batch.
 _TABLE_UPDATES = 50

@@ -127,7 +127,7 @@ def _carried_over(row: Row, source: str) -> Row:
 def _cells(rows: Sequence[Row], card: ModelCard) -> list[dict[str, object]]:
     """The columns of the model's labels are followed by those that only other models' results have.
 
-    Those of totals stand last, so that release 1's columns keep their places.
+    Those of totals and confidences stand last, so that release 1's columns keep their places.
     """
     reported = (label.name for row in rows if row.report for label in row.report.labels)
     names = dict.fromkeys([*(label.name for label in card.labels), *reported])
@@ -157,6 +157,8 @@ def _further_headings(card: ModelCard) -> list[str]:
         *(f"{total.name} (mL)" for total in reported_totals(card)),
         *(f"{name} asymmetry (%)" for name in paired_totals(card)),
         *[NOT_ASSESSED] * any(label.needs for label in card.labels),
+        *(f"{each.name} confidence" for each in card.labels),
+        *(f"{total.name} confidence" for total in reported_totals(card)),
     ]
 
 
@@ -166,6 +168,7 @@ def _further_cells(report: Report, card: ModelCard) -> dict[str, object]:
         **{f"{total.name} (mL)": total.volume_ml for total in totals},
         **{f"{total.name} asymmetry (%)": total.asymmetry_percent for total in totals},
         NOT_ASSESSED: " | ".join(report.not_assessed) or None,
+        **{f"{name} confidence": value for name, value in report.confidence.items()},
     }
     return {heading: cell for heading, cell in cells.items() if cell is not None}
 

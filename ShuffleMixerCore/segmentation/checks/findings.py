@@ -29,6 +29,7 @@ class Kind(Enum):
     CUT = auto()
     VOLUME = auto()
     WRONG_SIDE = auto()
+    DOUBTFUL = auto()
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Finding:
 
 
 _WRONG_SIZES = {Kind.FEW_STRUCTURES, Kind.NOT_FOUND, Kind.VOLUME}
-_WRONG_MASK = {*_WRONG_SIZES, Kind.CUT, Kind.WRONG_SIDE}
+_WRONG_MASK = {*_WRONG_SIZES, Kind.CUT, Kind.WRONG_SIDE, Kind.DOUBTFUL}
 _WRONG_CONTRAST = {Kind.EXCHANGED, Kind.NO_CONTRAST}
 
 # The warnings that each kind explains, and so suppresses. FOUND_NOTHING is never suppressed.
@@ -55,7 +56,7 @@ CONSEQUENCES: dict[Kind, set[Kind]] = {
     Kind.NO_CONTRAST: _WRONG_SIZES,
     Kind.ORIENTATION: {Kind.BODY_SIZE, *_WRONG_MASK},
     Kind.BODY_SIZE: _WRONG_SIZES,
-    Kind.FEW_STRUCTURES: {Kind.NOT_FOUND, Kind.VOLUME, Kind.CUT},
+    Kind.FEW_STRUCTURES: {Kind.NOT_FOUND, Kind.VOLUME, Kind.CUT, Kind.DOUBTFUL},
 }
 
 

@@ -18,7 +18,11 @@ from ShuffleMixerCore.segmentation.checks.orientation_search import (
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
 from ShuffleMixerCore.segmentation.checks.refusals import UnsuitableError, length_refusals, refusals
 from ShuffleMixerCore.segmentation.checks.registration_warnings import registration_warnings
-from ShuffleMixerCore.segmentation.checks.result_warnings import count_plausible, result_warnings
+from ShuffleMixerCore.segmentation.checks.result_warnings import (
+    count_plausible,
+    doubtful_structures,
+    result_warnings,
+)
 from ShuffleMixerCore.segmentation.checks.scan_warnings import scan_warnings
 from ShuffleMixerCore.segmentation.checks.sequences import on_one_grid, without_blanks
 from ShuffleMixerCore.segmentation.checks.structures import MeasuredStructure
@@ -92,6 +96,7 @@ def check_result(
     kept: Collection[int] | None,
     card: ModelCard,
     run: QuickSegmenter,
+    confidence: Mapping[str, float],
     used: Collection[int] | None = None,
 ) -> list[Finding]:
     """The warnings that have not been reported yet. `labels` and `structures` are of the whole scan.
@@ -101,7 +106,7 @@ def check_result(
     """
     name = next(iter(scan.volumes.values())).name
     found = [*scan.warnings, *scan.deferred, *result_warnings(structures, kept, scan.body, card, name, used)]
-    found += cut_by_crops(scan.staged, labels, card)
+    found += [*cut_by_crops(scan.staged, labels, card), *doubtful_structures(confidence, card)]
     if can_try_orientations(card) and not any(each.kind in _NO_SEARCH_AFTER for each in found):
         plausible = count_plausible(structures, scan.body, card)
         if orientation := better_orientation(scan.volumes, labels, plausible, card, run):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from ShuffleMixerCore.imaging.grids import affine_at, box_around, cropped, shape_at
 from ShuffleMixerCore.imaging.resampling import onto_grid, resize
@@ -93,7 +92,7 @@ def _overlap(first: Volume, other: Volume) -> list[Volume]:
 
 def _motion(transform: np.ndarray, center: np.ndarray) -> tuple[float, float]:
     """The angle in degrees, and how far the anatomy at `center` was shifted."""
-    degrees = np.degrees(Rotation.from_matrix(transform[:3, :3]).magnitude())
+    degrees = np.degrees(np.arccos(np.clip((np.trace(transform[:3, :3]) - 1) / 2, -1, 1)))
     return float(degrees), float(np.linalg.norm(np.linalg.solve(transform, center) - center))
 
 

@@ -1,4 +1,4 @@
-"""What is odd about a result: structures that are missing, cut, of a strange size or on the wrong side."""
+"""What is odd about a result: structures that are missing, cut, doubtful, or of a strange size or side."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -94,6 +94,17 @@ def result_warnings(
     yield from _implausible_structures(
         [each for value, each in measured.items() if kept is None or value in kept], body
     )
+
+
+def doubtful_structures(confidence: Mapping[str, float], card: ModelCard) -> Iterator[Finding]:
+    """`confidence` is by the name of a label or a total. The lowest comes first."""
+    ranked = sorted(confidence.items(), key=lambda each: each[1])
+    if low := [f"{name} {value:.2f}" for name, value in ranked if value < card.expects.min_confidence]:
+        yield Finding(
+            Kind.DOUBTFUL,
+            f"Low confidence: {', '.join(low)}. Check {'these outlines' if len(low) > 1 else 'this outline'} "
+            "first, and look for parts that are left out.",
+        )
 
 
 def _rounded(volume_ml: float, places: int) -> str:

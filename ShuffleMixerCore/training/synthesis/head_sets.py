@@ -15,8 +15,8 @@ from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.resampling import resize
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.training.synthesis import heads
+from ShuffleMixerCore.training.synthesis.set_files import Example
 
-Example = tuple[str, Volume, np.ndarray]
 HELD_OUT_HEADS = 4  # the last label maps, from which no training scan is painted
 _BRAIN_MM = 3.0
 _CONTRASTS = ("t1", "t1ce", "t2", "t2", "flair", None, None, None)

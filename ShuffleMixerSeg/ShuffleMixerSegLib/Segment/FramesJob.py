@@ -123,6 +123,7 @@ class FramesJob(SegmentJob):
             totalsMl=volumes.totals() if volumes else {},
             asymmetryPercent=volumes.asymmetries() if volumes else {},
             notAssessed=shown.notAssessed if shown else [],
+            confidence=shown.confidence if shown else {},
         )
 
     def _problemWithOutput(self, output: Any) -> str | None:

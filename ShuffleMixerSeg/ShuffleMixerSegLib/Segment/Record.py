@@ -42,6 +42,8 @@ class Record:
     leastCertain: list[float] | None = None  # mm, in the space of the node's parent transform
     totals: list[Total] = dataclasses.field(default_factory=list)
     notAssessed: list[str] = dataclasses.field(default_factory=list)  # names of structures and totals
+    confidence: dict[str, float] = dataclasses.field(default_factory=dict)  # by those names
+    minConfidence: float = 0.0
 
 
 def writeRecord(node: Any, record: Record) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import qt
 import slicer
 
+from ShuffleMixerCore.models.volumetry import CONFIDENCE_MEANING
+
 from ..Panels.Widgets import fitHeightToRows, numberCell, showWarnings, useCompactRows
 from ..Scene.Frames import browserOf, framesOf
 from ..Scene.Segments import LABELMAP, SURFACE
@@ -25,7 +27,9 @@ class ResultView:
         self._node: Any = None
         table = ui.volumeTable
         table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
-        table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.ResizeToContents)
+        for column in (1, 2):
+            table.horizontalHeader().setSectionResizeMode(column, qt.QHeaderView.ResizeToContents)
+        table.horizontalHeaderItem(2).setToolTip(f"<p>{CONFIDENCE_MEANING}</p>")
         useCompactRows(table)
         ui.show3DButton.connect("clicked(bool)", self._onShow3D)
         ui.showUncertaintyButton.connect("clicked(bool)", self._onShowUncertainty)
@@ -54,13 +58,14 @@ class ResultView:
     def _fillTable(self, record: Record) -> None:
         table, rows = self._ui.volumeTable, Volumes(record, self._node).rows()
         table.horizontalHeaderItem(1).setText("Volume (mL)" if record.roi is None else "In the ROI (mL)")
+        table.setColumnHidden(2, not record.confidence)
         table.rowCount = len(rows)
         for index, row in enumerate(rows):
             name, segment = qt.QTableWidgetItem(row.name), row.segment
             swatch = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
             swatch.fill(qt.QColor.fromRgbF(*segment.GetColor()) if segment else qt.QColor(0, 0, 0, 0))
             name.setIcon(qt.QIcon(swatch))
-            for column, cell in enumerate((name, numberCell(row.text))):
+            for column, cell in enumerate((name, numberCell(row.text), numberCell(row.confidence))):
                 if row.isTotal:
                     font = cell.font()
                     font.setBold(True)

@@ -58,6 +58,7 @@ class SegmentResult:
     notAssessed: list[str] = field(default_factory=list)  # names of labels and totals
     registered: dict[str, Any] = field(default_factory=dict)  # volume nodes by channel, but for the first
     mask: Any = None  # vtkMRMLSegmentationNode
+    confidence: dict[str, float] = field(default_factory=dict)  # of the labels and totals that were found
 
 
 class SegmentJob(Job[messages.SegmentResult]):
@@ -128,6 +129,7 @@ class SegmentJob(Job[messages.SegmentResult]):
                 for channel, copy in copies.items()
             },
             mask=addMask(node, mask, self._reference) if mask else None,
+            confidence=record.confidence,
         )
 
     def _read(self, grid: Any) -> tuple[dict[int, Any], Any]:
@@ -186,6 +188,8 @@ class SegmentJob(Job[messages.SegmentResult]):
             leastCertain=leastCertain,
             totals=_totals(self._card),
             notAssessed=list(answer.not_assessed),
+            confidence=answer.confidence,
+            minConfidence=self._card.expects.min_confidence,
         )
 
     def _problemWithOutput(self, output: Any) -> str | None:

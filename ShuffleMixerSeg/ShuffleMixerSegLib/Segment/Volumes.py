@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ShuffleMixerCore.models.volumetry import ASYMMETRY_FORMULA, NOT_ASSESSED, asymmetry_percent, volume_text
+from ShuffleMixerCore.models.volumetry import (
+    ASYMMETRY_FORMULA,
+    NOT_ASSESSED,
+    asymmetry_percent,
+    confidence_text,
+    volume_text,
+)
 
 from ..Scene.Segments import measureSegments, overlapMl
 from .Record import Record, Structure, Total
@@ -16,6 +22,7 @@ class Row:
     segment: Any = None
     toolTip: str = ""
     isTotal: bool = False
+    confidence: str = ""
 
 
 class Volumes:
@@ -53,7 +60,8 @@ class Volumes:
                 text = "no labelmap"
             else:
                 text = volume_text(self._totalMl(total), total.decimals) + edited
-            rows.append(Row(total.name, text, toolTip=" + ".join(total.parts), isTotal=True))
+            toolTip, confidence = " + ".join(total.parts), self._confidence(total.name, parts)
+            rows.append(Row(total.name, text, toolTip=toolTip, isTotal=True, confidence=confidence))
             if (percent := asymmetries.get(total.name)) is not None:
                 name = "asymmetry" if len(asymmetries) == 1 else f"asymmetry of {total.name}"
                 toolTip = f"{ASYMMETRY_FORMULA}, in percent. It is positive if the left is larger."
@@ -69,7 +77,14 @@ class Volumes:
         else:
             edited = " (edited)" * self._isEdited(structure)
             text = volume_text(self._milliliters(structure), structure.decimals) + edited
-        return Row(segment.GetName() if segment else structure.name, text, segment)
+        confidence = self._confidence(structure.name, [structure])
+        return Row(segment.GetName() if segment else structure.name, text, segment, confidence=confidence)
+
+    def _confidence(self, name: str, parts: list[Structure]) -> str:
+        """It rates the model's outline, so an edited structure has none."""
+        if name not in self._record.confidence or any(map(self._isEdited, parts)):
+            return ""
+        return confidence_text(self._record.confidence[name], self._record.minConfidence)
 
     def _segment(self, structure: Structure) -> Any:
         return self._node.GetSegmentation().GetSegment(structure.segmentId or "")

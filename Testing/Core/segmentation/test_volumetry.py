@@ -148,7 +148,7 @@ def test_asymmetry_goes_by_the_sides_and_needs_both():
 
 
 def test_a_small_pair_is_printed_to_a_hundredth_with_its_asymmetry(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("ShuffleMixerCore.commands.segment.load_model", lambda _: thresholding(PAIR))
+    monkeypatch.setattr("ShuffleMixerCore.models.weights.load_model", lambda _: thresholding(PAIR))
     scan, truth = phantom(7)
     right, left = (np.count_nonzero(truth.voxels == value) * 0.008 for value in (1, 4))
     out = cli(
