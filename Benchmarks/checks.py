@@ -15,7 +15,7 @@ from measuring import DATA
 from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import Model, load_model
-from ShuffleMixerCore.preprocessing.steps import StagedScan
+from ShuffleMixerCore.preprocessing.pipeline import preprocess
 from ShuffleMixerCore.runtime.device import Device, choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.segmentation.checks.findings import Kind
@@ -23,7 +23,7 @@ from ShuffleMixerCore.segmentation.checks.inspection import check_scan
 from ShuffleMixerCore.segmentation.checks.orientation_search import can_try_orientations
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
 from ShuffleMixerCore.segmentation.checks.structures import measure_structures
-from ShuffleMixerCore.segmentation.pipeline import segment
+from ShuffleMixerCore.segmentation.pipeline import segment, stage_runner
 from ShuffleMixerCore.training.data.binding import bind
 from ShuffleMixerCore.training.data.discovery import find_dataset
 from ShuffleMixerCore.training.data.splitting import split_cases
@@ -78,16 +78,17 @@ def degraded(case: Case, model: Model, device: Device, with_network: bool) -> It
             outcome = (
                 _after_run(fault, volumes, model, device)
                 if with_network
-                else _before_run(fault, volumes, model)
+                else _before_run(fault, volumes, model, device)
             )
             if outcome != "named":
                 print(f"{name}, {fault.name}: {outcome}")
             yield f"{fault.name}: {outcome}"
 
 
-def _before_run(fault: Fault, volumes: Volumes, model: Model) -> str:
+def _before_run(fault: Fault, volumes: Volumes, model: Model, device: Device) -> str:
     try:
-        warnings = check_scan(StagedScan(fault.apply(volumes)), model.card, force=False).warnings
+        prepared = preprocess(fault.apply(volumes), model.card, stage_runner(device))
+        warnings = check_scan(prepared.scan, model.card, force=False).warnings
     except InputError:
         return "refused"
     if fault.kind in [each.kind for each in warnings]:

@@ -1,6 +1,6 @@
 """Running a model on labeled cases as a user would, with its warnings and a picture."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +26,12 @@ class Trial:
     def __init__(self, model: str, pictures: Path) -> None:
         self.model, self.device, self.pictures = load_model(find_model(model)), choose_device(), pictures
 
-    def cases(self, data: str) -> Iterator[tuple[str, Volumes, np.ndarray]]:
-        """The validation cases. A partial label comes as its lowest value."""
+    def cases(self, data: str, names: Collection[str] = ()) -> Iterator[tuple[str, Volumes, np.ndarray]]:
+        """The validation cases, or else those of `names`. A partial label comes as its lowest value."""
         (dataset,) = find_datasets([Listing(DATA / data)])
         binding = bind(dataset, self.model.card)
         for case in dataset.cases:
-            if case.split == "validation":
+            if case.name in names if names else case.split == "validation":
                 volumes, truth = binding.load(case)
                 for code in binding.extra_values.values():
                     truth[truth == code] = min(binding.candidates()[code])

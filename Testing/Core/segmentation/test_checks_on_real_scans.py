@@ -9,12 +9,12 @@ from scipy import ndimage
 from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
-from ShuffleMixerCore.preprocessing.steps import StagedScan
+from ShuffleMixerCore.preprocessing.pipeline import preprocess
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.segmentation.checks.findings import Kind
 from ShuffleMixerCore.segmentation.checks.inspection import check_scan
 from ShuffleMixerCore.segmentation.options import SegmentOptions
-from ShuffleMixerCore.segmentation.pipeline import segment
+from ShuffleMixerCore.segmentation.pipeline import segment, stage_runner
 from ShuffleMixerCore.training.data.binding import bind
 from ShuffleMixerCore.training.data.discovery import find_dataset
 from ShuffleMixerCore.training.data.splitting import split_cases
@@ -35,7 +35,8 @@ def changed(volumes, change):
 
 
 def kinds(volumes, model):
-    checked = check_scan(StagedScan(volumes), model.card, force=False)
+    prepared = preprocess(volumes, model.card, stage_runner(choose_device()))
+    checked = check_scan(prepared.scan, model.card, force=False)
     return [each.kind for each in (*checked.warnings, *checked.deferred)]
 
 
