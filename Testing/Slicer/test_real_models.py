@@ -14,8 +14,8 @@ from Host import application
 from Host.application import loadVolume, waitUntil
 from Host.screenshot import EXAMPLE_CT, loadExampleCt
 from Host.user import Panel, addLinearTransform, addRoi, maskOf, segmentations, segmentNamed, segmentNames
+from ShuffleMixerSegLib.Scene.Record import readRecord
 from ShuffleMixerSegLib.Scene.Scans import localIjkToRas
-from ShuffleMixerSegLib.Segment.Record import readRecord
 
 from ShuffleMixerCore.models.library import find_model
 

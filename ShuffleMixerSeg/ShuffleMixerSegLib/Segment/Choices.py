@@ -7,10 +7,10 @@ from ShuffleMixerCore.models.stage_models import checkable_results
 from ShuffleMixerCore.runtime.errors import InputError
 
 from ..Scene.Frames import browserOf
+from ..Scene.Record import readRecord, resultsInScene, segmentedVolumes
 from ..Scene.Scans import isFromStage, scansInScene
 from .Logic import SegmentLogic
 from .Options import QUALITIES, Options
-from .Record import readRecord, resultsInScene, segmentedVolumes
 from .Settings import SegmentSettings
 from .VolumeSelectors import guessVolumes
 

@@ -10,12 +10,12 @@ from ShuffleMixerCore.runtime.progress import TimeLeft
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Frames import attachSequence, browserOf, findFrames, framesOf
+from ..Scene.Record import Record, readRecord, setSegmentedVolumes, writeRecord
 from ..Scene.Scans import Scan, localIjkToRas, scanOf
 from ..Scene.Segments import LABELMAP, addSegments, holdsUsersWork, setReferenceGeometry
 from ..Scene.Uncertainty import replaceUncertainty
-from .Record import Record, readRecord, setSegmentedVolumes, writeRecord
+from ..Scene.Volumes import Volumes
 from .SegmentJob import SegmentJob, SegmentResult
-from .Volumes import Volumes
 
 
 @dataclasses.dataclass(frozen=True)

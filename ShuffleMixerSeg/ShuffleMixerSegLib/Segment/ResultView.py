@@ -10,11 +10,11 @@ from ShuffleMixerCore.models.volumetry import CONFIDENCE_MEANING
 
 from ..Panels.Widgets import fitHeightToRows, numberCell, showWarnings, useCompactRows
 from ..Scene.Frames import browserOf, framesOf
+from ..Scene.Record import Record, readRecord, resultsInScene, segmentedVolumes
 from ..Scene.Segments import LABELMAP, SURFACE
 from ..Scene.StageNodes import masksInScene
 from ..Scene.Uncertainty import isOverlaid, overlay, sliceLayers, uncertaintyOf
-from .Record import Record, readRecord, resultsInScene, segmentedVolumes
-from .Volumes import Volumes
+from ..Scene.Volumes import Volumes
 
 _SWATCH_PIXELS = 12
 

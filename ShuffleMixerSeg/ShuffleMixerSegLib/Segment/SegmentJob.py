@@ -16,6 +16,15 @@ from ShuffleMixerCore.worker import messages
 
 from ..Scene.Frames import browserOf, framesOf
 from ..Scene.Nodes import fileInStudyOf
+from ..Scene.Record import (
+    Record,
+    Structure,
+    Total,
+    resultsInScene,
+    segmentedVolumes,
+    setSegmentedVolumes,
+    writeRecord,
+)
 from ..Scene.Roi import regionOf
 from ..Scene.Scans import toModel, warningsAboutVolumes
 from ..Scene.Segments import (
@@ -26,19 +35,10 @@ from ..Scene.Segments import (
 )
 from ..Scene.StageNodes import addMask, addRegistered, makeMask, makeRegistered, removeStageNodes
 from ..Scene.Uncertainty import makeUncertainty, replaceUncertainty
+from ..Scene.Volumes import Volumes
 from ..Worker.Client import Worker
 from ..Worker.Job import Job
 from .Options import Options
-from .Record import (
-    Record,
-    Structure,
-    Total,
-    resultsInScene,
-    segmentedVolumes,
-    setSegmentedVolumes,
-    writeRecord,
-)
-from .Volumes import Volumes
 
 
 @dataclass(frozen=True)

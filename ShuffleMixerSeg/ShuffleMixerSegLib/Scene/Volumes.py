@@ -11,8 +11,8 @@ from ShuffleMixerCore.models.volumetry import (
     volume_text,
 )
 
-from ..Scene.Segments import measureSegments, overlapMl
 from .Record import Record, Structure, Total
+from .Segments import measureSegments, overlapMl
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from ..Scene.Segments import SEGMENTATION_CLASS
+from .Segments import SEGMENTATION_CLASS
 
 _ATTRIBUTE = "ShuffleMixer.Record"
 _VOLUME_ROLE = "ShuffleMixer.Volume"

@@ -1,0 +1,31 @@
+"""The DICOM files behind a volume node."""
+
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from ShuffleMixerCore.runtime.errors import InputError
+
+_INSTANCES_ATTRIBUTE = "DICOM.instanceUIDs"  # Slicer's DICOM module sets it, and it is saved with the scene
+
+
+def dicomFilesOf(volume: Any) -> list[Path]:
+    """The files that Slicer's DICOM module loaded the volume from. Raises InputError that says why not.
+
+    The user may have changed or moved the volume since.
+    """
+    instances = list(dict.fromkeys((volume.GetAttribute(_INSTANCES_ATTRIBUTE) or "").split()))
+    if not instances:
+        raise InputError(
+            f'"{volume.GetName()}" was not loaded from DICOM. Load its series in the DICOM module, and '
+            "choose that as the scan."
+        )
+    database = getattr(slicer, "dicomDatabase", None)
+    names = list(map(database.fileForInstance, instances)) if database and database.isOpen else []
+    if not names or not all(name and Path(name).is_file() for name in names):
+        raise InputError(
+            f'Slicer\'s DICOM database does not hold all files of "{volume.GetName()}". Import its series '
+            "again in the DICOM module."
+        )
+    return list(map(Path, names))
