@@ -1,7 +1,9 @@
 """Reading labels: a map of whole numbers, or a segmentation that Slicer saved."""
 
+import re
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +13,18 @@ from ShuffleMixerCore.files.itk_files import header_reader
 from ShuffleMixerCore.files.itk_header import TextHeader
 from ShuffleMixerCore.files.reading import read_image, scans_in
 from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import Label, Terminology
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 _ROUNDING = 1e-3
+
+
+class DescribedSegment(NamedTuple):
+    """In a file of named segments: the voxels of the `layer` that have the value of the `label`."""
+
+    layer: int
+    label: Label
 
 
 def read_label_map(path: Path, progress: Progress = SILENT) -> Volume:
@@ -65,3 +75,25 @@ def segment_fields(path: Path) -> list[dict[str, str]] | None:
         # Before Slicer 4.11, each segment had a layer to itself.
         segments.append({"Layer": str(index), "LabelValue": "1"} | own)
     return segments
+
+
+def described_segments(path: Path) -> list[DescribedSegment] | None:
+    """Of a segmentation that Slicer saved. None if the header is unreadable."""
+    if (described := segment_fields(path)) is None:
+        return None
+    segments = []
+    for own in described:
+        try:
+            red, green, blue = (round(255 * float(part)) for part in own.get("Color", "0.5 0.5 0.5").split())
+            terminology = Terminology.of_entry(segment_tag(own, "TerminologyEntry"))
+            label = Label(int(own["LabelValue"]), own["Name"].strip(), (red, green, blue), terminology)
+            segments.append(DescribedSegment(int(own["Layer"]), label))
+        except (ValueError, KeyError) as error:
+            raise InputError(f"The segments in {path} are damaged. Save it again from Slicer.") from error
+    return segments
+
+
+def segment_tag(fields: dict[str, str], name: str) -> str:
+    """Empty if the segment has no such tag."""
+    found = re.search(rf"(?:^|\|){re.escape(name)}:([^|]*)", fields.get("Tags", ""))
+    return found[1] if found else ""

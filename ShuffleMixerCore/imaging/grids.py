@@ -25,10 +25,14 @@ def shared_box(first: Box, second: Box) -> Box:
     )
 
 
+def affine_of_box(affine: np.ndarray, box: Box) -> np.ndarray:
+    moved = affine.astype(float)
+    moved[:, 3] = affine @ [*(part.start for part in box), 1]
+    return moved
+
+
 def cropped(volume: Volume, box: Box) -> Volume:
-    affine = volume.affine.copy()
-    affine[:, 3] = volume.affine @ [*(part.start for part in box), 1]
-    return Volume(volume.voxels[box], affine, volume.name)
+    return Volume(volume.voxels[box], affine_of_box(volume.affine, box), volume.name)
 
 
 def placed(block: np.ndarray, box: Box, shape: Sequence[int]) -> np.ndarray:

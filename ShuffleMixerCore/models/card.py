@@ -52,11 +52,33 @@ class Code:
         return f"{self.scheme}^{self.value}^{self.meaning}"
 
 
+TISSUE = Code("85756007", "Tissue")  # what Slicer gives every new segment
+_FORMER_TISSUE = "T-D0050"
+
+
 @dataclass(frozen=True)
 class Terminology:
     category: Code
     type: Code
     modifier: Code | None = None
+
+    @classmethod
+    def of_codes(
+        cls, category: Code | None, kind: Code | None, modifier: Code | None
+    ) -> "Terminology | None":
+        """None if the codes say nothing."""
+        if category and kind and kind.value not in (TISSUE.value, _FORMER_TISSUE):
+            return cls(category, kind, modifier)
+        return None
+
+    @classmethod
+    def of_entry(cls, entry: str) -> "Terminology | None":
+        """From the text of Slicer's `TerminologyEntry` segment tag. Raises ValueError if that is damaged."""
+        if len(parts := [part.split("^") for part in entry.split("~")[1:4]]) < 3:
+            return None
+        return cls.of_codes(
+            *(Code(value, meaning, scheme) if value else None for scheme, value, meaning in parts)
+        )
 
     def identity(self) -> tuple[str, ...]:
         """Equal for the same structure, however its codes are worded."""

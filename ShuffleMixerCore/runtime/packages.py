@@ -7,6 +7,7 @@ from pathlib import Path
 BUNDLED_WITH_SLICER = ("numpy>=1.26", "packaging>=21", "pillow>=10", "scipy>=1.11", "SimpleITK>=2.4")
 INSTALLED_BY_PANEL = (
     "torch>=2.5.1,!=2.9.*",
+    "contourpy>=1.0.1",
     "einops>=0.6",
     "filelock>=3.12",
     "isal>=1.6",

@@ -7,10 +7,11 @@ import numpy as np
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import MAX_LABEL_VALUE, ModelCard, Region
 from ShuffleMixerCore.models.channels import match_channels
+from ShuffleMixerCore.models.label_names import match_labels, numbered_label
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import Case, Dataset
 from ShuffleMixerCore.training.data.loading import load_case
-from ShuffleMixerCore.training.data.naming import match_labels, match_regions, numbered_label
+from ShuffleMixerCore.training.data.naming import match_regions
 
 
 @dataclass(frozen=True)

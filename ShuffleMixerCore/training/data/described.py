@@ -8,6 +8,7 @@ from typing import Any
 
 from ShuffleMixerCore.files.reading import volume_files, volume_stem
 from ShuffleMixerCore.models.card import Channel, Label, Region
+from ShuffleMixerCore.models.label_names import make_label
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.records import read_json
 from ShuffleMixerCore.training.data.dataset import IGNORE, Case, Dataset, Split, listed_path
@@ -16,7 +17,6 @@ from ShuffleMixerCore.training.data.naming import (
     case_names,
     make_channel,
     make_channels,
-    make_label,
     tumor_labels,
 )
 

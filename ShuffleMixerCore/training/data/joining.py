@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ShuffleMixerCore.models.card import Channel, Label, ModelCard, Region
 from ShuffleMixerCore.models.channels import MR_SEQUENCES
+from ShuffleMixerCore.models.label_names import match_labels, name_key
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import Dataset, Listing
 from ShuffleMixerCore.training.data.discovery import find_dataset
@@ -14,7 +15,7 @@ from ShuffleMixerCore.training.data.label_names import (
     with_given_names,
     with_numbered_names,
 )
-from ShuffleMixerCore.training.data.naming import UNNAMED, match_labels, match_regions, name_key
+from ShuffleMixerCore.training.data.naming import UNNAMED, match_regions
 
 
 def find_datasets(listings: Sequence[Listing]) -> list[Dataset]:

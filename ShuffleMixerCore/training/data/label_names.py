@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ShuffleMixerCore.imaging.measures import count_values
+from ShuffleMixerCore.models.label_names import make_label, numbered_label
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import IGNORE, Dataset
 from ShuffleMixerCore.training.data.loading import read_labels
-from ShuffleMixerCore.training.data.naming import make_label, numbered_label
 
 
 def with_given_names(dataset: Dataset, names: Mapping[int, str]) -> Dataset:

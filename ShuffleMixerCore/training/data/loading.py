@@ -7,10 +7,10 @@ import numpy as np
 
 from ShuffleMixerCore.files.label_maps import read_label_map
 from ShuffleMixerCore.files.reading import read_stack, read_volume
+from ShuffleMixerCore.files.segments import whole_numbers
 from ShuffleMixerCore.imaging.measures import count_values
 from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import MAX_LABEL_VALUE
 from ShuffleMixerCore.preprocessing.network_input import MIN_CHANNEL_OVERLAP
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
@@ -137,14 +137,7 @@ def read_labels(case: Case, progress: Progress = SILENT) -> Volume:
             voxels[mask] = value
         return replace(layers[0], voxels=voxels)
     labels = read_label_map(case.label, progress)
-    voxels = labels.voxels
-    whole = voxels.dtype.kind != "f" or np.array_equal(voxels, np.rint(voxels))
-    if not whole or voxels.min() < -0.5 or voxels.max() > MAX_LABEL_VALUE:
-        raise InputError(
-            f"{case.label} holds NaN, fractions or values outside 0 to {MAX_LABEL_VALUE}. "
-            "Check that it is a label map, and that it was not interpolated."
-        )
-    return replace(labels, voxels=voxels.astype(np.min_scalar_type(int(voxels.max()))))
+    return replace(labels, voxels=whole_numbers(labels))
 
 
 def _share_inside(labels: Volume, image: Volume) -> float:

@@ -3,23 +3,16 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from ShuffleMixerCore.files.label_maps import is_slicer_segmentation, segment_fields
+from ShuffleMixerCore.files.label_maps import DescribedSegment, described_segments, is_slicer_segmentation
 from ShuffleMixerCore.files.reading import volume_files
-from ShuffleMixerCore.models.card import Code, Label, Terminology
+from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named
+from ShuffleMixerCore.models.label_names import name_key, same_label, same_name
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.dataset import Case, Dataset, StoredSegment
-from ShuffleMixerCore.training.data.naming import UNNAMED, name_key, same_label, same_name
+from ShuffleMixerCore.training.data.naming import UNNAMED
 from ShuffleMixerCore.training.data.paired import pair_files
-
-_TISSUE = ("85756007", "T-D0050")  # the code that Slicer gives every new segment, today and formerly
-
-
-class _Segment(NamedTuple):
-    layer: int
-    label: Label
 
 
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -60,11 +53,11 @@ def read_slicer_folder(folder: Path) -> Dataset | None:
 
 def with_segments(dataset: Dataset) -> Dataset:
     """Give the segments of all files one set of label values: the data set's own, if it has any."""
-    by_case: dict[Case, list[_Segment]] = {}
+    by_case: dict[Case, list[DescribedSegment]] = {}
     faults = list(dataset.faults)
     for case in dataset.cases:
         # A file that cannot be read is reported when the case is loaded.
-        if is_slicer_segmentation(case.label) and (segments := _read_segments(case.label)) is not None:
+        if is_slicer_segmentation(case.label) and (segments := described_segments(case.label)) is not None:
             by_case[case] = segments
     if not by_case:
         return dataset
@@ -98,7 +91,7 @@ def with_segments(dataset: Dataset) -> Dataset:
     )
 
 
-def _distinct(files: list[list[_Segment]]) -> tuple[Label, ...]:
+def _distinct(files: list[list[DescribedSegment]]) -> tuple[Label, ...]:
     """One label per structure. A code that one file gives to two names, such as Mass, does not merge them."""
     shared = {
         a.terminology.identity()
@@ -115,28 +108,3 @@ def _distinct(files: list[list[_Segment]]) -> tuple[Label, ...]:
             labels.append(label)
     labels.sort(key=lambda label: label.name.casefold())
     return tuple(replace(label, value=value) for value, label in enumerate(labels, 1))
-
-
-def _read_segments(path: Path) -> list[_Segment] | None:
-    if (described := segment_fields(path)) is None:
-        return None
-    segments = []
-    for own in described:
-        try:
-            red, green, blue = (round(255 * float(part)) for part in own.get("Color", "0.5 0.5 0.5").split())
-            label = Label(int(own["LabelValue"]), own["Name"].strip(), (red, green, blue), _terminology(own))
-            segments.append(_Segment(int(own["Layer"]), label))
-        except (ValueError, KeyError) as error:
-            raise InputError(f"The segments in {path} are damaged. Save it again from Slicer.") from error
-    return segments
-
-
-def _terminology(fields: dict[str, str]) -> Terminology | None:
-    entry = re.search(r"TerminologyEntry:[^|~]*~([^|~]*)~([^|~]*)~([^|~]*)", fields.get("Tags", ""))
-    if entry is None:
-        return None
-    parts = [part.split("^") for part in entry.groups()]
-    category, kind, modifier = (
-        Code(value, meaning, scheme) if value else None for scheme, value, meaning in parts
-    )
-    return Terminology(category, kind, modifier) if category and kind and kind.value not in _TISSUE else None

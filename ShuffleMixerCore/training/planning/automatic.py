@@ -10,18 +10,14 @@ import torch
 from ShuffleMixerCore.models.card import Channel, Label, ModelCard, Network, Provenance
 from ShuffleMixerCore.models.channels import MR_SEQUENCES
 from ShuffleMixerCore.models.inference import Inference
+from ShuffleMixerCore.models.label_names import numbered_label
 from ShuffleMixerCore.models.stages import Normalization, standard_stages
 from ShuffleMixerCore.networks.build import preset_sizes
 from ShuffleMixerCore.preprocessing.grid import MAX_GRID_VOXELS
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.training.data.components import SPACING_MARGIN, pooled
 from ShuffleMixerCore.training.data.dataset import Dataset
-from ShuffleMixerCore.training.data.naming import (
-    CT,
-    UNNAMED,
-    numbered_label,
-    with_partners,
-)
+from ShuffleMixerCore.training.data.naming import CT, UNNAMED, with_partners
 from ShuffleMixerCore.training.data.survey import CaseFacts
 from ShuffleMixerCore.training.planning.expectations import derive_expectations
 from ShuffleMixerCore.training.planning.patches import fit_patches

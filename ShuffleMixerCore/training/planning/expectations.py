@@ -5,9 +5,9 @@ from statistics import fmean, median, stdev
 
 from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.models.expectations import Expectations, Side, Structure
+from ShuffleMixerCore.models.label_names import name_key
 from ShuffleMixerCore.segmentation.checks.layout import layout_fits, likelier_orientation, mean_layout
 from ShuffleMixerCore.segmentation.checks.structures import OFF_MIDLINE_MM
-from ShuffleMixerCore.training.data.naming import name_key
 from ShuffleMixerCore.training.data.survey import CaseFacts
 
 _MIN_CASES = 5  # fewer say nothing of a range

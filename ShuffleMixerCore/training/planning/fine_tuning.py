@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ShuffleMixerCore.models.card import Label, ModelCard, Region
+from ShuffleMixerCore.models.label_names import match_labels, same_name
 from ShuffleMixerCore.models.stages import ModelStage, Normalization, with_normalization
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.training.data.naming import UNNAMED, match_labels, same_name, with_partners
+from ShuffleMixerCore.training.data.naming import UNNAMED, with_partners
 from ShuffleMixerCore.training.data.survey import CaseFacts
 from ShuffleMixerCore.training.planning.automatic import MISSING_CHANNEL_SHARE, fitted_window
 from ShuffleMixerCore.training.planning.plan import Plan

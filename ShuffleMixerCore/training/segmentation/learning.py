@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.label_names import match_labels
 from ShuffleMixerCore.training.data.cached_case import CachedCase
-from ShuffleMixerCore.training.data.naming import match_labels
 from ShuffleMixerCore.training.planning.plan import Plan
 from ShuffleMixerCore.training.sampling import Sampler
 from ShuffleMixerCore.training.segmentation.loss import DiceCrossEntropy

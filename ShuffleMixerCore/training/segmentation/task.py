@@ -9,6 +9,7 @@ import numpy as np
 from ShuffleMixerCore.evaluation.score_files import FILE_NAMES, without_folder
 from ShuffleMixerCore.inference.tiling import count_patches
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.models.label_names import match_labels
 from ShuffleMixerCore.models.stage_models import spared_channels
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
@@ -20,7 +21,6 @@ from ShuffleMixerCore.training.data.cached_case import CachedCase
 from ShuffleMixerCore.training.data.dataset import Case, Dataset, Split
 from ShuffleMixerCore.training.data.joining import joined, set_names
 from ShuffleMixerCore.training.data.loading import FaultsError
-from ShuffleMixerCore.training.data.naming import match_labels
 from ShuffleMixerCore.training.data.splitting import patients_of, split_sets
 from ShuffleMixerCore.training.data.suitability import check_for_training, for_scoring
 from ShuffleMixerCore.training.data.survey import CaseFacts, survey

@@ -8,12 +8,13 @@ import torch
 from Support.cards import changed
 from Support.phantoms import CARD, decathlon, phantom, save
 
+from ShuffleMixerCore.models.label_names import make_label
 from ShuffleMixerCore.runtime.device import cpu_device
 from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.training.data.binding import bind
 from ShuffleMixerCore.training.data.cache import fill_cache
 from ShuffleMixerCore.training.data.discovery import find_dataset
-from ShuffleMixerCore.training.data.naming import make_label, with_partners
+from ShuffleMixerCore.training.data.naming import with_partners
 from ShuffleMixerCore.training.planning.plan import NO_AUGMENTATION, Optimization, Plan
 from ShuffleMixerCore.training.segmentation.sampling import LabelSampler
 

@@ -11,6 +11,7 @@ import torch
 from Support.phantoms import CARD, decathlon, phantom, reoriented, save, save_json
 
 from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.label_names import match_labels
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.preprocessing.steps import StagedScan
 from ShuffleMixerCore.runtime.device import choose_device
@@ -20,7 +21,6 @@ from ShuffleMixerCore.segmentation.checks.findings import Kind
 from ShuffleMixerCore.segmentation.checks.inspection import check_scan
 from ShuffleMixerCore.training.data.binding import bind
 from ShuffleMixerCore.training.data.discovery import find_dataset
-from ShuffleMixerCore.training.data.naming import match_labels
 from ShuffleMixerCore.training.data.splitting import split_cases
 from ShuffleMixerCore.training.data.survey import survey
 from ShuffleMixerCore.training.initial import initial_network
