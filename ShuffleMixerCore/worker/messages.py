@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from ShuffleMixerCore.inference.quality import Quality
+from ShuffleMixerCore.reporting.measurements import Measurements
 from ShuffleMixerCore.runtime.records import decode
 
 Point = tuple[float, float, float]
@@ -81,10 +82,61 @@ class Cancel(Message):
 
 
 @dataclass(frozen=True)
+class Warp:
+    """Asks to resample an array. All axes are in the order k, j, i."""
+
+    path: str  # the index into the array, at every `steps`-th voxel of the result
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class VolumeFile:
     path: str
-    ijk_to_ras: Matrix
+    ijk_to_ras: Matrix  # after any `warp`
     name: str  # for warnings and errors
+    warp: Warp | None = None
+
+
+@dataclass(frozen=True)
+class SegmentFile:
+    mask: VolumeFile  # boolean, on the segment's own grid, under the segment's name
+    color: tuple[int, int, int]
+    terminology: str  # Slicer's tag
+    label: str | None  # the name of the model's label that it stands for
+    edited: bool | None  # None if that is not known
+
+
+@dataclass(frozen=True)
+class ModelRun:
+    """What the scene remembers of the run that made a segmentation."""
+
+    model: str
+    title: str
+    confidence: dict[str, float]
+    not_assessed: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SegmentedScanFiles:
+    scan: VolumeFile
+    segments: tuple[SegmentFile, ...]
+    name: str  # the segmentation's, for errors
+    modality: str | None  # from the scan's DICOM header
+    run: ModelRun | None
+    warnings: tuple[str, ...]  # about what the worker cannot see
+
+
+@dataclass(frozen=True)
+class MeasureResult(Result):
+    measurements: Measurements
+
+
+@dataclass(frozen=True)
+class MeasureRequest(Request):
+    type_name, result_class = "measure", MeasureResult
+    source: SegmentedScanFiles
 
 
 @dataclass(frozen=True)

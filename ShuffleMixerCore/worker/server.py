@@ -21,6 +21,7 @@ from ShuffleMixerCore.worker.messages import (
     ErrorEvent,
     Event,
     FinalEvent,
+    MeasureRequest,
     ProgressEvent,
     ProtocolError,
     Request,
@@ -114,6 +115,10 @@ class Server:
             from ShuffleMixerCore.runtime.diagnostics import report
 
             return DoctorResult(tuple(report(builtin_names())))
+        if isinstance(request, MeasureRequest):
+            from ShuffleMixerCore.worker import measure_jobs
+
+            return measure_jobs.measure(request, progress)
         if not self._torch_loaded:
             progress.part(0, 0, "Starting PyTorch").update(0)
         with lasting_imports():

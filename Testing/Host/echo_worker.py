@@ -1,5 +1,7 @@
 """Speaks the worker's protocol without a model, so that a test knows the right mask and can stage a fault.
 
+It hands measuring and exporting to the real worker's jobs.
+
 The label map is the first channel's voxels, inside the region if there is one. That volume's name picks a
 fault. After "marked frame ", the fault is only for the frame of a sequence whose first voxel is 9.
 """
@@ -14,6 +16,8 @@ import numpy as np
 
 from ShuffleMixerCore.models.card import read_card
 from ShuffleMixerCore.models.volumetry import merges, not_assessed
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.worker import messages
 
 
@@ -108,11 +112,23 @@ def batch(requestId, request):
     return messages.BatchResult(done=8, skipped=2, failed=1, passed_over=3, warned=7, table=str(table))
 
 
+def measureOrExport(requestId, request):
+    from ShuffleMixerCore.worker import measure_jobs
+
+    progress = Progress(warn=lambda message: send(requestId, messages.WarningEvent(message)))
+    try:
+        return getattr(measure_jobs, request.type_name)(request, progress)
+    except InputError as error:
+        return messages.ErrorEvent(str(error))
+
+
 if __name__ == "__main__":
     for line in sys.stdin:
         requestId, request = messages.decode_request(line)
         if isinstance(request, messages.DeviceRequest):
             send(requestId, messages.DeviceResult(describeDevice(request.device)))
+        elif isinstance(request, messages.MeasureRequest):
+            send(requestId, measureOrExport(requestId, request))
         elif isinstance(request, messages.BatchRequest):
             send(requestId, batch(requestId, request))
         elif isinstance(request, messages.SegmentRequest):

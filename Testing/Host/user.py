@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import slicer
 import vtk
+from vtk.util.numpy_support import numpy_to_vtk
 
 from .application import settle, waitUntil
 
@@ -135,6 +136,25 @@ def addGridTransform(shift):
     transform.SetDisplacementGridData(field)
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
     node.SetAndObserveTransformFromParent(transform)
+    return node
+
+
+def addAcquisitionTransform(volume, shifts):
+    """Move each slice by its shift in mm, as Slicer's DICOM module does for a tilt or uneven gaps."""
+    columns, rows, slices = volume.GetImageData().GetDimensions()
+    field, directions = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    field.SetDimensions(2, 2, slices)
+    field.SetOrigin(volume.GetOrigin())
+    field.SetSpacing(*np.multiply(volume.GetSpacing(), (columns, rows, 1)))
+    field.GetPointData().SetScalars(numpy_to_vtk(np.repeat(np.array(shifts, float), 4, axis=0), deep=True))
+    volume.GetIJKToRASDirectionMatrix(directions)
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetGridDirectionMatrix(directions)
+    transform.SetDisplacementGridData(field)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    node.SetName(f"{volume.GetName()} acquisition transform")
+    node.SetAndObserveTransformToParent(transform)
+    volume.SetAndObserveTransformNodeID(node.GetID())
     return node
 
 

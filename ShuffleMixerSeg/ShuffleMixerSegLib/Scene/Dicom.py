@@ -29,3 +29,11 @@ def dicomFilesOf(volume: Any) -> list[Path]:
             "again in the DICOM module."
         )
     return list(map(Path, names))
+
+
+def modalityOf(volume: Any) -> str | None:
+    """As Slicer's DICOM module noted it, such as "CT"."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(volume)
+    name = slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMSeriesModalityAttributeName()
+    return (hierarchy.GetItemAttribute(item, name) or None) if item else None

@@ -67,7 +67,7 @@ def problemWithVoxels(volume: Any, name: str, placedAs: Any) -> str | None:
     if image is None or image.GetPointData().GetScalars() is None or image.GetNumberOfPoints() == 0:
         return f"{name} holds no voxels. Load the scan again."
     if min(image.GetDimensions()) == 1:
-        return f"{name} is a single slice, and the model needs a 3D scan. Load the whole series."
+        return f"{name} is a single slice, and a 3D scan is needed. Load the whole series."
     axes = (toModel(placedAs) @ localIjkToRas(volume))[:3, :3]
     try:
         check_size(image.GetDimensions(), np.linalg.norm(axes, axis=0), name)
@@ -112,7 +112,7 @@ def localIjkToRas(volume: Any) -> np.ndarray:
 
 def toWorld(node: Any) -> np.ndarray | None:
     """The node's parent transforms as one matrix, or None where they warp."""
-    return _matrixOf(transformBetween(node.GetParentTransformNode(), None))
+    return matrixOf(transformBetween(node.GetParentTransformNode(), None))
 
 
 def toModel(reference: Any) -> np.ndarray:
@@ -130,7 +130,7 @@ def scanOf(volume: Any, reference: Any, frames: Mapping[Any, Any] | None = None)
     """
     parent, referenceParent = volume.GetParentTransformNode(), reference.GetParentTransformNode()
     content, grid = (frames[volume], frames[reference]) if frames else (volume, reference)
-    toReference = _matrixOf(transformBetween(parent, referenceParent))
+    toReference = matrixOf(transformBetween(parent, referenceParent))
     if toReference is None:
         voxels = _resampled(content, grid, transformBetween(referenceParent, parent))
         return Scan(voxels, toModel(reference) @ localIjkToRas(grid))
@@ -145,7 +145,7 @@ def transformBetween(source: Any, target: Any) -> Any:
     return transform
 
 
-def _matrixOf(transform: Any) -> np.ndarray | None:
+def matrixOf(transform: Any) -> np.ndarray | None:
     linear = vtk.vtkTransform()
     if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(transform, linear):
         return None

@@ -14,7 +14,8 @@ from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Boxes import Box, cachedLabelBoxes, labelBoxes
-from .Scans import localIjkToRas, toWorld, transformBetween
+from .Scans import Scan, localIjkToRas, shifted, toWorld, transformBetween
+from .Warps import transformedPoints
 
 SEGMENTATION_CLASS = "vtkMRMLSegmentationNode"
 LABELMAP = "Binary labelmap"
@@ -29,6 +30,7 @@ _WARP_SAMPLES = 2000
 class Measure:
     milliliters: float
     untouched: bool  # a model made the segment, and its voxels, name and review status are as it left them
+    content: object  # differs when its voxels, their place or its name do
 
 
 def makeSegments(labels: np.ndarray, known: Sequence[Label], title: str, volume: Any) -> dict[int, Any]:
@@ -123,12 +125,27 @@ def measureSegments(node: Any, placedAs: Any = None) -> dict[str, Measure]:
     measures = {}
     for segmentId, segment, mask, corner in _masks(node.GetSegmentation()):
         voxelMl = _meanVoxelMl(mask, corner, _ijkToRas(segment), placedAs or node)
-        stored = vtk.reference("")
-        untouched = segment.GetTag(_FINGERPRINT_TAG, stored) and stored == _fingerprint(
-            segmentId, segment, mask
+        fingerprint = _fingerprint(segmentId, segment, mask)
+        measures[segmentId] = Measure(
+            float(np.count_nonzero(mask) * voxelMl),
+            fingerprint == _storedFingerprint(segment),
+            (fingerprint, shifted(_ijkToRas(segment), corner).tolist()),
         )
-        measures[segmentId] = Measure(float(np.count_nonzero(mask) * voxelMl), untouched)
     return measures
+
+
+def segmentMasks(node: Any) -> dict[str, Scan]:
+    """By id, each segment's voxels, boolean and cropped, in the space of the node's parent transform."""
+    return {
+        segmentId: Scan(mask, shifted(_ijkToRas(segment), corner))
+        for segmentId, segment, mask, corner in _masks(node.GetSegmentation())
+    }
+
+
+def wasEdited(segmentId: str, segment: Any, mask: np.ndarray) -> bool | None:
+    """Whether a model's segment with these voxels was changed since. None if no model made it."""
+    stored = _storedFingerprint(segment)
+    return None if stored is None else stored != _fingerprint(segmentId, segment, mask)
 
 
 def overlapMl(node: Any, ids: Sequence[str], placedAs: Any = None) -> float:
@@ -179,10 +196,8 @@ def _meanVoxelMl(mask: np.ndarray, corner: np.ndarray, ijkToRas: np.ndarray, nod
     sample = inside[np.linspace(0, len(inside) - 1, min(len(inside), _WARP_SAMPLES)).astype(int)]
     centers = np.column_stack(np.unravel_index(sample, mask.shape)[::-1]) + corner
     faces = centers[:, None, None] + np.array([np.eye(3), -np.eye(3)]) / 2  # (voxel, side, axis, IJK)
-    local, warped = vtk.vtkPoints(), vtk.vtkPoints()
-    local.SetData(numpy_to_vtk(faces.reshape(-1, 3) @ ijkToRas[:3, :3].T + ijkToRas[:3, 3], deep=True))
-    transformBetween(node.GetParentTransformNode(), None).TransformPoints(local, warped)
-    faces = vtk_to_numpy(warped.GetData()).reshape(faces.shape)
+    warp = transformBetween(node.GetParentTransformNode(), None)
+    faces = transformedPoints(warp, faces @ ijkToRas[:3, :3].T + ijkToRas[:3, 3])
     return float(np.abs(np.linalg.det(faces[:, 0] - faces[:, 1])).mean()) / 1000
 
 
@@ -236,6 +251,11 @@ def _fingerprint(segmentId: str, segment: Any, mask: np.ndarray) -> str:
     status = int(slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment))
     description = repr((segmentId, segment.GetName(), status, mask.shape))
     return hashlib.sha256(description.encode() + np.packbits(mask).tobytes()).hexdigest()[:16]
+
+
+def _storedFingerprint(segment: Any) -> str | None:
+    stored = vtk.reference("")
+    return str(stored) if segment.GetTag(_FINGERPRINT_TAG, stored) else None
 
 
 def _ijkToRas(segment: Any) -> np.ndarray:

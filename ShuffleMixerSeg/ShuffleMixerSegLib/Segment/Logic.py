@@ -10,14 +10,15 @@ from ShuffleMixerCore.models.library import builtin_names, find_model, require_w
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
-from ..Worker.BaseLogic import BaseLogic, modelForWorker
+from ..Worker.BaseLogic import modelForWorker
+from ..Worker.MeasureLogic import MeasureLogic
 from .BatchJob import BatchJob, BatchResult
 from .FramesJob import FramesJob
 from .Options import Options
 from .SegmentJob import SegmentJob, SegmentResult
 
 
-class SegmentLogic(BaseLogic):
+class SegmentLogic(MeasureLogic):
     def modelNames(self) -> list[str]:
         return builtin_names("segmentation")
 

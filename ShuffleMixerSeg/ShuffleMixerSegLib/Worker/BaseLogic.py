@@ -26,11 +26,14 @@ from .WeightsJob import WeightsJob
 
 
 class BaseLogic(ScriptedLoadableModuleLogic):
-    """Owns one worker process, which keeps its models loaded until `close` or the end of Slicer."""
+    """Owns the worker process, which keeps its models loaded until `close` or the end of Slicer.
+
+    A second one measures and exports, so that neither waits for a run or a batch.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.worker = Worker()
+        self.worker, self._measuringWorker = Worker(), Worker()
         removeAbandonedScans()
         loadTerminology()  # a module that is added after start-up has not loaded it yet
 
@@ -62,7 +65,7 @@ class BaseLogic(ScriptedLoadableModuleLogic):
     def installPackages(self) -> None:
         """Install the missing packages into Slicer, without asking."""
         if self.missingPackages():
-            self.worker.close()  # a worker that ran the doctor would remember the packages as missing
+            self.close()  # a worker that ran the doctor would remember the packages as missing
         Packages.installPackages()
 
     def doctor(self, callback: Callable[[list[tuple[str, str]]], None]) -> None:
@@ -98,6 +101,7 @@ class BaseLogic(ScriptedLoadableModuleLogic):
     def close(self) -> None:
         """Cancel any run and end the worker, which frees its memory. The next run starts a new one."""
         self.worker.close()
+        self._measuringWorker.close()
 
 
 def modelForWorker(model: str | Path) -> str:

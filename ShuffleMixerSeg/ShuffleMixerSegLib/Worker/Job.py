@@ -78,7 +78,7 @@ class Job(abc.ABC, Generic[_Answer]):
         if missing := Packages.missingPackages():
             raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
         with contextlib.ExitStack() as cleanup:
-            with _explainedScratchErrors():
+            with explainedScratchErrors():
                 self._folder = cleanup.enter_context(_scratchFolder())
             self._submit()
             self._cleanup = cleanup.pop_all()
@@ -112,7 +112,7 @@ class Job(abc.ABC, Generic[_Answer]):
 
     def _submit(self) -> None:
         self._checksums = {}
-        with _explainedScratchErrors():
+        with explainedScratchErrors():
             inputs = {channel: self._export(channel) for channel in self._volumes}
         self._requestId = self._worker.submit(self._request(inputs, self._folder), self._onEvent)
 
@@ -183,7 +183,7 @@ class Job(abc.ABC, Generic[_Answer]):
 
 
 @contextlib.contextmanager
-def _explainedScratchErrors() -> Iterator[None]:
+def explainedScratchErrors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

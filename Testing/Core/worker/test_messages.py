@@ -15,7 +15,7 @@ def example(kind):
     origin, options = get_origin(kind), get_args(kind)
     if dataclasses.is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(*(example(hints[field.name]) for field in dataclasses.fields(kind)))
+        return kind(**{field.name: example(hints[field.name]) for field in dataclasses.fields(kind)})
     if origin is tuple:
         return tuple(example(option) for option in options if option is not ...)
     if origin is dict:

@@ -1,0 +1,48 @@
+"""Reading a scan and its segments as the panel hands them over."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from ShuffleMixerCore.files.segments import Segment, SegmentSet
+from ShuffleMixerCore.imaging.masks import Mask
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import ModelCard, Terminology, read_card
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.worker import messages
+from ShuffleMixerCore.worker.arrays import load_array, load_volume
+
+
+def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, SegmentSet, list[str]]:
+    """The list holds warnings about measuring these two. Those of the model's run are in the segments."""
+    run, warnings = files.run, list(files.warnings)
+    card = run and _card(run, files.segments)
+    if run and not card:
+        warnings.append(
+            f"The model {run.title} made these labels, and has been removed or changed since. Its totals are "
+            "not measured, and its limits cannot be stated."
+        )
+    values = {label.name: label.value for label in card.labels} if card else {}
+    segments = tuple(_segment(each, values.get(each.label or "")) for each in files.segments)
+    known = (card, run.confidence, run.not_assessed, run.warnings) if run else ()
+    return load_volume(files.scan), SegmentSet(segments, files.name, *known), warnings
+
+
+def _card(run: messages.ModelRun, segments: tuple[messages.SegmentFile, ...]) -> ModelCard | None:
+    with suppress(InputError):
+        card = read_card(find_model(run.model))
+        if {each.label for each in segments} <= {None, *(label.name for label in card.labels)}:
+            return card
+    return None
+
+
+def _segment(file: messages.SegmentFile, value: int | None) -> Segment:
+    voxels, affine = load_array(file.mask), np.array(file.mask.ijk_to_ras, float)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise InputError(f'"{file.mask.name}" has no usable voxel size or orientation. Check its transform.')
+    terminology = None
+    with suppress(ValueError):  # a damaged tag only costs the codes
+        terminology = Terminology.of_entry(file.terminology)
+    mask = Mask.of(voxels, affine) if file.mask.warp else Mask(voxels, affine)
+    return Segment(file.mask.name, file.color, mask, terminology, value, file.edited)

@@ -1,0 +1,111 @@
+"""Writing a scan and its segments for the worker, which reads them with `load_segmented_scan`."""
+
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from ShuffleMixerCore.worker import messages
+
+from ..Scene.Dicom import modalityOf
+from ..Scene.Record import Record, readRecord, segmentedVolumes
+from ..Scene.Scans import Scan, localIjkToRas, matrixOf, transformBetween
+from ..Scene.SegmentedScan import SegmentedScan, ownScan
+from ..Scene.Segments import segmentMasks, wasEdited
+from ..Scene.Warps import matrixWithin, regularGrid, resamplingOf
+from .Job import explainedScratchErrors
+
+_WARPED = (
+    "A warping transform applies, so a resampled copy was measured. The figures are approximate, and a "
+    "structure that the scan's edge cuts may not be marked so."
+)
+
+
+def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages.SegmentedScanFiles:
+    """Writes to a new folder in `folder`. Positions are in the world, or below the transform `space`."""
+    node, volume = source.segmentation, source.scan
+    scan = Scan(slicer.util.arrayFromVolume(volume), localIjkToRas(volume))
+    record, masks = readRecord(node), segmentMasks(node)
+    with explainedScratchErrors():
+        write = _Writer(scan, volume, space, Path(tempfile.mkdtemp(dir=folder))).write
+        scanFile = write(scan, volume, f'"{volume.GetName()}"')
+        segments = tuple(
+            _described(write(masks[key], node, name), node, key, masks[key], record)
+            for name, key in source.segmentIds().items()
+            if key in masks
+        )
+    isWarped = any(each.warp for each in (scanFile, *(segment.mask for segment in segments)))
+    return messages.SegmentedScanFiles(
+        scan=scanFile,
+        segments=segments,
+        name=f'"{node.GetName()}"',
+        modality=modalityOf(volume),
+        run=record and _run(record),
+        warnings=(*_warnings(source, record), *[_WARPED] * isWarped),
+    )
+
+
+class _Writer:
+    """What is warped is resampled to one grid, so that the segments still lie on the scan's voxels."""
+
+    def __init__(self, scan: Scan, volume: Any, space: Any, folder: Path) -> None:
+        self._parent, self._space, self._folder = volume.GetParentTransformNode(), space, folder
+        transform = transformBetween(self._parent, space)
+        self._matrix, self._grid = matrixWithin(scan, transform), regularGrid(scan, transform)
+        self._numbers = itertools.count()
+
+    def write(self, content: Scan, placedAs: Any, name: str) -> messages.VolumeFile:
+        path, parent = self._folder / f"{next(self._numbers)}.npy", placedAs.GetParentTransformNode()
+        np.save(path, content.voxels)
+        if not content.voxels.size:
+            return messages.VolumeFile(str(path), self._grid.tolist(), name)
+        transform = transformBetween(parent, self._space)
+        matrix = self._matrix if parent is self._parent else matrixOf(transform)
+        if matrix is not None:
+            return messages.VolumeFile(str(path), (matrix @ content.ijkToRas).tolist(), name)
+        resampling = resamplingOf(content, transform, self._grid, f'"{placedAs.GetName()}"')
+        warp = messages.Warp(str(path.with_suffix(".warp.npy")), resampling.shape, resampling.steps)
+        np.save(warp.path, resampling.indices)
+        return messages.VolumeFile(str(path), resampling.ijkToRas.tolist(), name, warp)
+
+
+def _described(
+    file: messages.VolumeFile, node: Any, segmentId: str, mask: Scan, record: Record | None
+) -> messages.SegmentFile:
+    segment = node.GetSegmentation().GetSegment(segmentId)
+    edited = wasEdited(segmentId, segment, mask.voxels)
+    labels = {each.segmentId: each.name for each in record.structures} if record else {}
+    red, green, blue = (round(255 * min(max(part, 0), 1)) for part in segment.GetColor())
+    return messages.SegmentFile(
+        mask=file,
+        color=(red, green, blue),
+        terminology=segment.GetTerminology() or "",
+        label=labels.get(segmentId),
+        edited=True if record and edited is None else edited,  # the user added it to a model's result
+    )
+
+
+def _run(record: Record) -> messages.ModelRun:
+    return messages.ModelRun(
+        record.model, record.modelTitle, record.confidence, tuple(record.notAssessed), tuple(record.warnings)
+    )
+
+
+def _warnings(source: SegmentedScan, record: Record | None) -> list[str]:
+    """They name no node, since they go into reports."""
+    warnings, own = [], ownScan(source.segmentation)
+    if (own or record) and source.scan is not own:
+        isChannel = source.scan in segmentedVolumes(source.segmentation)
+        warnings.append(
+            "The labels lie on the model's first sequence, and another one is measured. Check that the "
+            "patient did not move between them."
+            if isChannel
+            else "The labels were made on another scan than the one that is measured. Check that both "
+            "show the same patient, and that the outlines fit."
+        )
+    if record and record.roi is not None:
+        warnings.append("The model marked only what lies in an ROI. The figures count only that part.")
+    return warnings
