@@ -12,17 +12,20 @@ __version__ = "0.1.0"
 __all__ = [
     "GrowthResult",
     "InputError",
+    "MeasurementResult",
     "RunError",
     "SegmentationResult",
     "ShuffleMixer",
     "ShuffleMixerWarning",
     "UnsuitableError",
+    "measure",
     "predict_growth",
     "segment",
 ]
 
 if TYPE_CHECKING:
     from ShuffleMixerCore.api.growth import GrowthResult, predict_growth
+    from ShuffleMixerCore.api.measurement import MeasurementResult, measure
     from ShuffleMixerCore.api.network import ShuffleMixer
     from ShuffleMixerCore.api.reporting import ShuffleMixerWarning
     from ShuffleMixerCore.api.segmentation import SegmentationResult, segment
@@ -32,11 +35,13 @@ else:  # a type checker that saw `__getattr__` would accept every misspelled nam
     _MODULES = {
         "GrowthResult": "api.growth",
         "InputError": "runtime.errors",
+        "MeasurementResult": "api.measurement",
         "RunError": "runtime.errors",
         "SegmentationResult": "api.segmentation",
         "ShuffleMixer": "api.network",
         "ShuffleMixerWarning": "api.reporting",
         "UnsuitableError": "segmentation.checks",
+        "measure": "api.measurement",
         "predict_growth": "api.growth",
         "segment": "api.segmentation",
     }

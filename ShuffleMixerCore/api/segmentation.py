@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import SimpleITK as sitk
@@ -11,6 +11,7 @@ from ShuffleMixerCore.api.arguments import as_path, check_callback, loaded_model
 from ShuffleMixerCore.api.channels import bind_scan
 from ShuffleMixerCore.api.images import ImageGrid, dicom_modality
 from ShuffleMixerCore.api.reporting import issue_warnings, reporting
+from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.files.source import Source
 from ShuffleMixerCore.inference.quality import QUALITIES
 from ShuffleMixerCore.models.card import ModelCard
@@ -18,7 +19,12 @@ from ShuffleMixerCore.models.volumetry import paired_totals
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT
-from ShuffleMixerCore.segmentation.label_file import try_label_file, write_label_file
+from ShuffleMixerCore.segmentation.label_file import (
+    as_segments,
+    try_label_file,
+    without_paths,
+    write_label_file,
+)
 from ShuffleMixerCore.segmentation.one_case import Segmenter, sources_among
 from ShuffleMixerCore.segmentation.outputs import Outputs
 from ShuffleMixerCore.segmentation.pipeline import Segmentation
@@ -78,6 +84,10 @@ class SegmentationResult:
         issue_warnings(of_file)
         warnings = (*of_file, *self.warnings)
         write_label_file(outputs.labels, self._segmentation, self._card, self._sources, warnings)
+
+    def _segments(self) -> SegmentSet:
+        warnings = tuple(without_paths(self.warnings, self._sources))
+        return replace(as_segments(self._segmentation, self._card), warnings=warnings)
 
 
 def segment(

@@ -6,6 +6,7 @@ from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.files.inputs import Hints
 from ShuffleMixerCore.models.card import RESEARCH_ONLY
 from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.reporting.batch_cells import measured_cells
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.segmentation.batch.run import run_batch
 
@@ -22,6 +23,7 @@ def run(options: Namespace) -> None:
             options.force,
             f".{options.format}",
             Hints(tuple(options.series), options.channels),
+            measured_cells if options.measure else None,
         )
     print(
         f"{summary.done} done, {summary.skipped} skipped as done before, {summary.failed} failed; "

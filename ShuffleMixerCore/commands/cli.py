@@ -99,6 +99,30 @@ def _batch_options(batch: argparse.ArgumentParser) -> None:
     _case_options(batch)
     formats = ("nii.gz", "seg.nrrd", "dcm", "nii", "nrrd", "mha")
     add("--format", choices=formats, default="nii.gz", help="of the results (default: nii.gz)")
+    add("--measure", action="store_true", help="add intensities, diameters and lesion counts to the table")
+
+
+def _measure_options(measure: argparse.ArgumentParser) -> None:
+    add = measure.add_argument
+    add("scan", metavar="SCAN", type=plain_path, help="a volume file or a DICOM folder")
+    add(
+        "--labels", required=True, type=plain_path, metavar="FILE", help="a label map, .seg.nrrd or DICOM SEG"
+    )
+    add(
+        "--output",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=plain_path,
+        metavar="FILE",
+        help="files that end in .pdf, .csv, .json, .seg.dcm or .sr.dcm",
+    )
+    add("--model", help="the model whose names and totals apply to the labels")
+    add("--lesion", action="append", default=[], metavar="NAME", help="a segment to list lesion by lesion")
+    add(
+        "--patient", action="store_true", help="name the patient and the scan's file in the PDF, CSV and JSON"
+    )
+    add("--series", help="the series to take, where a DICOM folder holds several")
 
 
 def _case_options(parser: argparse.ArgumentParser) -> None:
@@ -129,6 +153,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _segment_options(command("segment", "Segment one scan."))
     _batch_options(command("batch", "Segment every case in a folder."))
+    _measure_options(command("measure", "Measure a segmentation, and write a report.", computes=False))
 
     growth = command("predict-growth", "Preview where a brain hematoma may spread, if it expands.")
     growth.add_argument(
@@ -174,7 +199,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     command("doctor", "Show the versions, and which device will be used and why.")
-    command("demo", "Segment an example CT into ./shufflemixer-demo.")
+    command("demo", "Segment and measure an example CT into ./shufflemixer-demo.")
     return parser
 
 

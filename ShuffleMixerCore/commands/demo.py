@@ -9,6 +9,8 @@ from ShuffleMixerCore.files.preview import write_preview
 from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
 from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.reporting.case import measure_case
+from ShuffleMixerCore.runtime.progress import SILENT
 from ShuffleMixerCore.segmentation.outputs import Outputs
 
 OUTPUT = Path("shufflemixer-demo")
@@ -31,4 +33,5 @@ def run(options: Namespace) -> None:
     write_preview(
         scan, masks, found, card.normalization.intensity_window(), f"{card.title}. {RESEARCH_ONLY}", picture
     )
-    print(f"Wrote {picture}.")
+    measure_case(scan, labels, [pdf := OUTPUT / "abdomen.pdf"], SILENT)
+    print(f"Wrote {picture} and {pdf}.")

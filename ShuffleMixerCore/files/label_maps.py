@@ -1,21 +1,26 @@
-"""Reading labels: a map of whole numbers, or a segmentation that Slicer saved."""
+"""Reading labels: a map of whole numbers, or the headers of a file of named segments."""
 
 import re
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ShuffleMixerCore.files.archives import Archive
+from ShuffleMixerCore.files.dicom.files import is_dicom_file, needing_packages
 from ShuffleMixerCore.files.file_names import format_of, is_zip
 from ShuffleMixerCore.files.itk_files import header_reader
 from ShuffleMixerCore.files.itk_header import TextHeader
 from ShuffleMixerCore.files.reading import read_image, scans_in
+from ShuffleMixerCore.files.writing import WARNING_FIELD
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import Label, Terminology
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
+
+if TYPE_CHECKING:
+    from ShuffleMixerCore.files.dicom.seg_reading import SegFile
 
 _ROUNDING = 1e-3
 
@@ -59,6 +64,31 @@ def is_slicer_segmentation(path: Path) -> bool:
         return False  # the error is reported when the file is read
 
 
+def is_dicom_seg(path: Path) -> bool:
+    if not (path.is_file() and is_dicom_file(path)):
+        return False
+    with needing_packages(path):
+        from ShuffleMixerCore.files.dicom.headers import modality_of
+    return modality_of(path) == "SEG"
+
+
+def has_named_segments(path: Path) -> bool:
+    return is_slicer_segmentation(path) or is_dicom_seg(path)
+
+
+def dicom_seg_at(path: Path) -> "SegFile":
+    with needing_packages(path):
+        from ShuffleMixerCore.files.dicom.seg_reading import SegFile
+    return SegFile.at(path)
+
+
+def stored_warnings(path: Path) -> tuple[str, ...]:
+    """Those of the model's run, which our NRRD and MetaImage files hold."""
+    if format_of(path) != "itk" or (reader := header_reader(path)) is None:
+        return ()
+    return tuple(reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.startswith(WARNING_FIELD))
+
+
 def segment_fields(path: Path) -> list[dict[str, str]] | None:
     """Each segment's fields, such as `Name`, `Layer` and `LabelValue`. None if the header is unreadable."""
     if (reader := header_reader(path)) is None:
@@ -78,7 +108,9 @@ def segment_fields(path: Path) -> list[dict[str, str]] | None:
 
 
 def described_segments(path: Path) -> list[DescribedSegment] | None:
-    """Of a segmentation that Slicer saved. None if the header is unreadable."""
+    """Of a DICOM SEG, or of a segmentation that Slicer saved. None if the latter's header is unreadable."""
+    if is_dicom_seg(path):
+        return [DescribedSegment(0, label) for label in dicom_seg_at(path).labels]
     if (described := segment_fields(path)) is None:
         return None
     segments = []

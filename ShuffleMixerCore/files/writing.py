@@ -1,6 +1,6 @@
 """Writing a volume or a label map, whole or not at all. The file's ending picks the format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from ShuffleMixerCore.runtime.files import check_writable, replacing
 from ShuffleMixerCore.runtime.silence import libraries_silenced
 
 OUTPUT_ENDINGS = (".nii.gz", ".seg.nrrd", ".nii", ".nrrd", ".mha")
+WARNING_FIELD = "ShuffleMixer_Warning"
 
 
 class Segment(Protocol):
@@ -41,12 +42,19 @@ def write_volume(volume: Volume, path: Path) -> None:
 
 
 def write_labels(
-    labels: Volume, segments: Sequence[Segment], path: Path, warnings: Sequence[str] = ()
+    labels: Volume,
+    segments: Sequence[Segment],
+    path: Path,
+    warnings: Sequence[str] = (),
+    tags: Mapping[int, str] | None = None,
 ) -> None:
-    """`.seg.nrrd` stores the segments' names, colors and terminology. All but NIfTI store the warnings."""
-    fields = _slicer_fields(labels, segments) if path.name.endswith(".seg.nrrd") else {}
+    """All but NIfTI store the warnings.
+
+    `.seg.nrrd` also stores the segments' names, colors and terminology, and their further `tags` by value.
+    """
+    fields = _slicer_fields(labels, segments, tags or {}) if path.name.endswith(".seg.nrrd") else {}
     for index, warning in enumerate(warnings):
-        fields[f"ShuffleMixer_Warning{index}"] = " ".join(warning.encode(errors="replace").decode().split())
+        fields[f"{WARNING_FIELD}{index}"] = " ".join(warning.encode(errors="replace").decode().split())
     _write(labels, fields, path)
 
 
@@ -85,7 +93,7 @@ def _write_itk(volume: Volume, fields: dict[str, str], path: Path) -> None:
         raise OSError("it could not be written whole")
 
 
-def _slicer_fields(labels: Volume, segments: Sequence[Segment]) -> dict[str, str]:
+def _slicer_fields(labels: Volume, segments: Sequence[Segment], tags: Mapping[int, str]) -> dict[str, str]:
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
@@ -93,6 +101,11 @@ def _slicer_fields(labels: Volume, segments: Sequence[Segment]) -> dict[str, str
     }
     for index, segment in enumerate(segments):
         entry = segment.terminology_entry()
+        own_tags = (
+            "Segmentation.Status:inprogress",
+            tags.get(segment.value),
+            entry and f"TerminologyEntry:{entry}",
+        )
         own = {
             "ID": f"Segment_{segment.value}",
             "Name": segment.name,
@@ -102,7 +115,7 @@ def _slicer_fields(labels: Volume, segments: Sequence[Segment]) -> dict[str, str
             "Layer": "0",
             "LabelValue": str(segment.value),
             "Extent": " ".join(f"0 {size - 1}" for size in labels.voxels.shape),
-            "Tags": "Segmentation.Status:inprogress|" + (f"TerminologyEntry:{entry}|" if entry else ""),
+            "Tags": "".join(f"{tag}|" for tag in own_tags if tag),
         }
         fields |= {f"Segment{index}_{name}": text for name, text in own.items()}
     return fields

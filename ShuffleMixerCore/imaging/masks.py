@@ -108,8 +108,11 @@ class Mask:
         right, anterior, superior = (self.affine[:3] @ (*index, 1)).tolist()
         return right, anterior, superior
 
+    def corners_ras_mm(self) -> np.ndarray:
+        """The outer corners of its box, (8, 3)."""
+        return self._corners() @ self.affine[:3].T
+
     def _corners(self) -> np.ndarray:
-        """The outer corners of its box, (8, 4)."""
         return np.array([(*each, 1) for each in product(*((-0.5, size - 0.5) for size in self.voxels.shape))])
 
     def _start_on(self, affine: np.ndarray) -> np.ndarray:

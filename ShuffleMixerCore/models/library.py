@@ -14,6 +14,7 @@ from ShuffleMixerCore.runtime.records import read_json
 CATALOG = Path(__file__).parent / "catalog"
 VERSION_1_CARD = "model.v1.json"  # kept in an installed model, since release 1's batches hold its digest
 GROWTH_MODEL = "hematoma-growth-simulated"
+_MODEL_FILES = (CARD_FILE, "run.json", "metrics.json", SOURCE_FILE)  # those that an output could be named as
 
 
 def builtin_names(task: Task | None = None) -> list[str]:
@@ -45,6 +46,12 @@ def find_model(model: str | Path) -> Path:
         return folder.resolve()
     cause = f"The folder {folder} has no {CARD_FILE}" if folder.is_dir() else f"There is no model '{model}'"
     raise InputError(f"{cause}. Give a trained model's folder, or one of: {', '.join(catalog_names())}.")
+
+
+def check_not_of_a_model(output: Path) -> None:
+    real = Path(os.path.realpath(output))
+    if real.name.casefold() in _MODEL_FILES and real.exists() and real.with_name(CARD_FILE).exists():
+        raise InputError(f"{output} is part of a model, which would be lost. Choose another name.")
 
 
 def published_source(name: str) -> Source:

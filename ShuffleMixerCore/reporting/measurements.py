@@ -47,8 +47,8 @@ class StructureMeasures(Measures):
 
     @property
     def decimals(self) -> int:
-        """With which its volume and those of its lesions are shown."""
-        return 2 if self.volume_ml < 10 else 1
+        """With which its volume is shown."""
+        return decimals_for(self.volume_ml)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,3 +62,7 @@ class Measurements:
     intensity_unit: str | None = None
     not_assessed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def decimals_for(volume_ml: float) -> int:
+    return 2 if volume_ml < 10 else 1

@@ -10,6 +10,7 @@ from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.imaging.diameters import axial_diameters
 from ShuffleMixerCore.imaging.masks import Mask
 from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.reporting.measurements import Measurements, Measures, StructureMeasures
 from ShuffleMixerCore.reporting.structures import Structure, structures_of
 from ShuffleMixerCore.runtime.errors import InputError
@@ -148,7 +149,27 @@ def _warnings(
             "The labels lie on another grid than the scan, and are placed by their header. "
             "Check that the outlines fit the scan."
         )
+    if segments.card and (deleted := _deleted(segments.card, segments)):
+        yield f"Found by the model and deleted since: {', '.join(deleted)}."
+    if segments.card and not segments.not_assessed and all(drawn.edited is None for _, drawn in own):
+        yield from _perhaps_not_assessed(segments.card, {drawn.value for _, drawn in own})
     if segments.card and (
         foreign := [drawn.name for _, drawn in own if drawn.value is None and not drawn.edited]
     ):
         yield f"Not among the labels of the model {segments.card.name}: {', '.join(foreign)}."
+
+
+def _deleted(card: ModelCard, segments: SegmentSet) -> list[str]:
+    """A label has a confidence if the model found it."""
+    kept = {segment.value for segment in segments.segments}
+    return [each.name for each in card.labels if each.name in segments.confidence and each.value not in kept]
+
+
+def _perhaps_not_assessed(card: ModelCard, values: set[int | None]) -> Iterator[str]:
+    """A plain label map does not say which sequences the model had."""
+    for label in card.labels:
+        if label.needs and label.value not in values:
+            yield (
+                f"The labels have no {label.name}. If they were made without {label.needs}, it was not "
+                "assessed, and the totals that include it may be too small."
+            )

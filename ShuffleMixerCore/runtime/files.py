@@ -3,8 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ShuffleMixerCore.runtime.errors import InputError
@@ -78,6 +78,34 @@ def replacing(path: Path) -> Iterator[Path]:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.replace(path)
+
+
+@contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """As `replacing`. If one cannot be replaced, as when a viewer holds it open, the others are put back."""
+    with ExitStack() as folders:
+        drafts = []
+        for path in paths:
+            with explained_write_errors(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                folder = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent)
+            drafts.append(Path(folders.enter_context(folder), path.name))
+        try:
+            yield drafts
+        except InputError as error:
+            message = str(error)
+            for draft, path in zip(drafts, paths, strict=True):
+                message = message.replace(str(draft), str(path))
+            raise InputError(message) from error
+        with ExitStack() as undo:
+            for draft, path in zip(drafts, paths, strict=True):
+                with explained_write_errors(path):
+                    if os.path.lexists(path):
+                        earlier = path.replace(draft.with_name("earlier"))
+                        undo.callback(earlier.replace, path)
+                    draft.replace(path)
+                    undo.callback(path.unlink)
+            undo.pop_all()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ INSTALLED_BY_PANEL = (
     "contourpy>=1.0.1",
     "einops>=0.6",
     "filelock>=3.12",
+    "fpdf2>=2.8.6",
     "isal>=1.6",
     "matplotlib>=3.7",
     "monai>=1.5",
@@ -17,6 +18,7 @@ INSTALLED_BY_PANEL = (
     "safetensors>=0.4",
     "slicerio>=1.1",
     "tqdm>=4.60",
+    "uharfbuzz>=0.39",
 )
 # Slicer 5.10 runs on pydicom 2, so the panel puts these into `worker_folder`.
 DICOM_PACKAGES = ("highdicom>=0.28", "pydicom>=3.0.1", "pyjpegls>=1.0")

@@ -1,14 +1,17 @@
 """A segmentation as a file, in the format that the file's ending picks."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ShuffleMixerCore.files.dicom.files import needing_packages
 from ShuffleMixerCore.files.dicom.series import Series
+from ShuffleMixerCore.files.segment_origin import origin_tags
+from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.files.source import Source
 from ShuffleMixerCore.files.writing import write_labels
 from ShuffleMixerCore.models.card import ModelCard
+from ShuffleMixerCore.runtime.privacy import without_names
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.pipeline import Segmentation
 
@@ -26,28 +29,28 @@ def write_label_file(
 ) -> None:
     """Whole or not at all."""
     found = [label for label in card.labels if result.volumes_ml[label.value]]
-    warnings = _without_paths(warnings, sources)
+    warnings = without_paths(warnings, sources)
     if series := _referenced_series(path, sources):
         from ShuffleMixerCore.files.dicom.seg import write_dicom_seg
 
         write_dicom_seg(result.labels.voxels, found, card, series, path, warnings)
     else:
-        write_labels(result.labels, found, path, warnings)
+        tags = origin_tags(as_segments(result, card), card) if path.name.endswith(".seg.nrrd") else {}
+        write_labels(result.labels, found, path, warnings, tags)
+
+
+def as_segments(result: Segmentation, card: ModelCard) -> SegmentSet:
+    untouched = SegmentSet.of_label_map(result.labels, card, edited=False)
+    return replace(
+        untouched, name="the result", confidence=result.confidence, not_assessed=result.not_assessed
+    )
 
 
 def _referenced_series(path: Path, sources: Mapping[str, Source]) -> Series | None:
     return next(iter(sources.values())).series if path.suffix == ".dcm" else None
 
 
-def _without_paths(warnings: Sequence[str], sources: Mapping[str, Source]) -> Sequence[str]:
+def without_paths(warnings: Sequence[str], sources: Mapping[str, Source]) -> Sequence[str]:
     """A result is passed on, and the scan's path often holds the patient's name."""
-    if not sources:
-        return warnings
-    paths = sorted({str(source.path) for source in sources.values()}, key=len, reverse=True)
-    channels = {str(source.path): channel for channel, source in sources.items()}
-    pattern = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, paths))})(?!\w)")
-
-    def channel(match: re.Match[str]) -> str:
-        return f"<{channels[match[0]]}>" if len(paths) > 1 else "<scan>"
-
-    return [pattern.sub(channel, warning) for warning in warnings]
+    names = {str(source.path): f"<{channel}>" for channel, source in sources.items()}
+    return without_names(warnings, names if len(names) > 1 else dict.fromkeys(names, "<scan>"))

@@ -1,6 +1,5 @@
 """The files that one case writes, and why they may not be written. It needs no torch."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,13 +10,11 @@ from ShuffleMixerCore.files.channel_files import descriptions_of
 from ShuffleMixerCore.files.dicom.finding import has_slices
 from ShuffleMixerCore.files.source import Source
 from ShuffleMixerCore.files.writing import OUTPUT_ENDINGS, check_output
-from ShuffleMixerCore.models.card import CARD_FILE
-from ShuffleMixerCore.models.source import SOURCE_FILE
+from ShuffleMixerCore.models.library import check_not_of_a_model
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import check_writable, same_file
 
 RESULT_ENDINGS = (*OUTPUT_ENDINGS, ".dcm")
-_MODEL_FILES = (CARD_FILE, "run.json", "metrics.json", SOURCE_FILE)  # those that an output could be named as
 _STAGE_FILE = re.compile(r"(registered-.+|(.+-)?mask)\.nii\.gz")
 _DESKTOP_FILES = (".DS_Store", "Thumbs.db")
 
@@ -51,9 +48,7 @@ class Outputs:
             if same_file(first, second):
                 raise InputError(f"{first} is named for two outputs. Give each its own file.")
         for path in self.paths():
-            real = Path(os.path.realpath(path))
-            if real.name.casefold() in _MODEL_FILES and real.exists() and real.with_name(CARD_FILE).exists():
-                raise InputError(f"{path} is part of a model, which would be lost. Choose another name.")
+            check_not_of_a_model(path)
 
     def check_against(self, sources: Mapping[str, Source]) -> None:
         for path in filter(Path.exists, [*self.paths(), *(self.stages.glob("*") if self.stages else ())]):

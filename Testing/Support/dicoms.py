@@ -2,6 +2,10 @@
 
 import copy
 import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -153,3 +157,18 @@ def seg_voxels(path, grid):
         indices = np.rint(places @ to_grid[:3, :3].T + to_grid[:3, 3]).astype(int)
         voxels[*indices.T] = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
     return voxels
+
+
+def standard_violations(path):
+    """By dicom3tools, where it is installed."""
+    if not shutil.which("dciodvfy"):
+        return []
+    report = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace", check=False)
+    return [line for line in report.stderr.splitlines() if line.startswith("Error")]
+
+
+def dcmqi(tool, **options):
+    """Runs one of dcmqi's programs."""
+    arguments = [text for name, value in options.items() for text in (f"--{name}", str(value))]
+    run = subprocess.run([Path(sys.executable).with_name(tool), *arguments], capture_output=True, check=False)
+    assert run.returncode == 0, run.stderr

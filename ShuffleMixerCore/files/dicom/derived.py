@@ -17,6 +17,8 @@ from pydicom.valuerep import DA, DT, STR_VR, TM, validate_value
 from ShuffleMixerCore.files.dicom.content import digest
 from ShuffleMixerCore.files.dicom.frame import Frame
 from ShuffleMixerCore.files.dicom.series import Series
+from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.silence import libraries_silenced
 
 # The standard lets these be empty, and anonymizers drop them altogether.
 _MAY_BE_EMPTY = (
@@ -52,6 +54,45 @@ def clean_header(series: Series) -> CleanHeader:
         middle = series.frames[len(series.frames) // 2]
         setattr(header, name, generate_uid(entropy_srcs=[name, middle.instance_uid, digest(middle) or ""]))
     return CleanHeader(header, blanked, made_up)
+
+
+def identifying_details(series: Series) -> dict[str, str]:
+    """Those that the header has, as text for a report."""
+    with libraries_silenced():
+        try:
+            header = clean_header(series).dataset
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {series.name} again: {error.strerror}. Check the folder."
+            ) from error
+    details = {
+        "patient_name": ", ".join(filter(None, str(header.PatientName or "").split("^"))),
+        "patient_id": str(header.PatientID or ""),
+        "birth_date": DA(header.PatientBirthDate).isoformat() if header.PatientBirthDate else "",
+        "study_date": DA(header.StudyDate).isoformat() if header.StudyDate else "",
+    }
+    return {name: text for name, text in details.items() if text}
+
+
+def evidence(series: Series, header: Dataset) -> list[Dataset]:
+    """The `header`, and the UIDs of each of the series' instances, as highdicom takes them for an SR.
+
+    It gives the header the UIDs that it lacks.
+    """
+    for name in ("SOPInstanceUID", "SeriesInstanceUID"):
+        setattr(header, name, header.get(name) or generate_uid())
+    items = [header]
+    for frame in filter(_has_uids, series.frames):
+        items.append(item := Dataset())
+        item.SOPClassUID, item.SOPInstanceUID = frame.class_uid, frame.instance_uid
+        item.SeriesInstanceUID = frame.series.uid
+        item.StudyInstanceUID = frame.series.study or header.StudyInstanceUID
+    return items
+
+
+def plain_text(text: str) -> str:
+    """On one line, without the control characters that DICOM forbids."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def malformed_uids(derived: Dataset) -> list[str]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from ShuffleMixerCore.files.dicom.frame import Frame, Rescale, SeriesHeader, Unusable
@@ -47,6 +49,13 @@ def read_frames(path: Path) -> list[Frame] | Unusable:
             return _why_unusable(path, header, has_pixels) or _frames(path, header)
         except Exception:  # pydicom parses lazily, and raises all kinds on damaged bytes
             return Unusable(path, uid, "is cut off or damaged", damaged=True)
+
+
+def modality_of(path: Path) -> str | None:
+    """None if the file is too damaged to tell. It reads only the start of the header."""
+    with libraries_silenced(), suppress(Exception), path.open("rb") as file:
+        return read_partial(file, lambda tag, *_: tag > Tag("Modality"), force=True).get("Modality")
+    return None
 
 
 def _why_unusable(path: Path, header: Dataset, has_pixels: bool) -> Unusable | None:

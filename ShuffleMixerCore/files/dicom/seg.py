@@ -1,4 +1,4 @@
-"""A label map as a DICOM Segmentation that refers to its source series."""
+"""Labels as a DICOM Segmentation that refers to its source series."""
 
 import copy
 import io
@@ -21,26 +21,34 @@ from ShuffleMixerCore.files.dicom import derived
 from ShuffleMixerCore.files.dicom.frame import Frame
 from ShuffleMixerCore.files.dicom.grid import Grid
 from ShuffleMixerCore.files.dicom.series import Series
-from ShuffleMixerCore.imaging.volume import RAS_TO_LPS
-from ShuffleMixerCore.models.card import RESEARCH_ONLY, Code, Label, ModelCard, Terminology
+from ShuffleMixerCore.files.segments import Segment, SegmentSet
+from ShuffleMixerCore.imaging.volume import RAS_TO_LPS, Volume
+from ShuffleMixerCore.models.card import RESEARCH_ONLY, TISSUE, Code, Label, ModelCard, Terminology
+from ShuffleMixerCore.models.label_names import numbered_label
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import replacing
 from ShuffleMixerCore.runtime.packages import INSTALL_REMEDY
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.runtime.silence import libraries_silenced
 
-_TISSUE = Code("85756007", "Tissue")  # what Slicer gives a segment without a code
+MANUFACTURER = "ShuffleMixer"
+EDITED, UNKNOWN_ORIGIN = "Drawn or edited by hand", "Origin not recorded"  # a segment's description
+_REMEDY = "Choose an output that ends in .nii.gz or .seg.nrrd."
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "Artificial Intelligence", "DCM")
+_MANUAL_PROCESSING = Code("123109", "Manual Processing", "DCM")
 _SERIES_NUMBER_OFFSET = 1000
 _TRIAL_SLICES = 2
 
 
-def check_dicom_seg(series: Series, card: ModelCard, progress: Progress) -> None:
+def check_dicom_seg(
+    series: Series, card: ModelCard | None, progress: Progress, remedy: str = _REMEDY
+) -> None:
     """Write a small trial SEG before the long work. Warns of what it cannot take over from the series."""
     trial = np.ones((_TRIAL_SLICES, *series.grid().shape[1::-1]), np.uint8)
-    with _explained(series):
+    with explained(series, remedy):
         header = derived.clean_header(series)
-        segmentation = _segmentation(trial, card.labels, card, series, header.dataset)
+        descriptions = _descriptions(card.labels if card else [numbered_label(1)], card)
+        segmentation = _segmentation(trial, descriptions, card, series, header.dataset)
         segmentation.save_as(io.BytesIO())
         malformed = derived.malformed_uids(segmentation)
     changes = []
@@ -75,38 +83,75 @@ def write_dicom_seg(
     labels = labels or card.labels[:1]  # DICOM demands at least one segment
     numbers = np.zeros(max(label.value for label in labels) + 1, np.min_scalar_type(len(labels)))
     numbers[[label.value for label in labels]] = range(1, len(labels) + 1)
-    with _explained(series):
-        header = derived.clean_header(series).dataset
-        segmentation = _segmentation(numbers[voxels.T], labels, card, series, header)
-        if warnings:
-            segmentation.ImageComments = "\r\n".join(warnings).encode(errors="replace").decode()[:10_000]
-        with replacing(path) as draft:
-            segmentation.save_as(draft)
+    with explained(series, _REMEDY):
+        _write(numbers[voxels.T], _descriptions(labels, card), card, series, path, warnings)
+
+
+def write_segments(
+    segments: SegmentSet, series: Series, path: Path, warnings: Sequence[str], remedy: str
+) -> Dataset:
+    """Those that are not empty, numbered from 1 and moved onto the series' grid. They may overlap."""
+    grid, drawn = series.grid(), [segment for segment in segments.segments if segment.mask.count]
+    scan = Volume(np.broadcast_to(np.uint8(0), grid.shape), grid.affine)
+    parts = [segment.mask.within(scan) for segment in drawn]
+    numbers = np.zeros(grid.shape, np.min_scalar_type(len(parts)), order="F")
+    for number, (box, inside) in enumerate(parts, 1):
+        numbers[box][inside] = number
+    slices = numbers.T
+    if np.count_nonzero(numbers) < sum(np.count_nonzero(inside) for _, inside in parts):
+        layers = np.zeros((*grid.shape, len(parts)), np.uint8, order="F")
+        for index, (box, inside) in enumerate(parts):
+            layers[(*box, index)] = inside
+        slices = layers.transpose(2, 1, 0, 3)
+    with explained(series, remedy):
+        descriptions = [
+            _description(number, each, segments.card, each.edited) for number, each in enumerate(drawn, 1)
+        ]
+        return _write(slices, descriptions, segments.card, series, path, warnings)
+
+
+def _write(
+    slices: np.ndarray,
+    descriptions: Sequence[SegmentDescription],
+    card: ModelCard | None,
+    series: Series,
+    path: Path,
+    warnings: Sequence[str],
+) -> Dataset:
+    segmentation = _segmentation(slices, descriptions, card, series, derived.clean_header(series).dataset)
+    if warnings:
+        segmentation.ImageComments = "\r\n".join(warnings).encode(errors="replace").decode()[:10_000]
+    with replacing(path) as draft:
+        segmentation.save_as(draft)
+    return segmentation
 
 
 @contextmanager
-def _explained(series: Series) -> Iterator[None]:
-    remedy = "Choose an output that ends in .nii.gz or .seg.nrrd."
+def explained(series: Series, remedy: str, kind: str = "DICOM SEG") -> Iterator[None]:
     if Version(highdicom.__version__) < Version("0.28"):
-        raise InputError(f"highdicom {highdicom.__version__} is too old to write DICOM SEG. {INSTALL_REMEDY}")
+        raise InputError(f"highdicom {highdicom.__version__} is too old to write {kind}. {INSTALL_REMEDY}")
     try:
         with libraries_silenced():
             yield
     except OSError as error:
         raise InputError(
-            f"Cannot read {series.name} again for the DICOM SEG: {error.strerror}. {remedy}"
+            f"Cannot read {series.name} again for the {kind}: {error.strerror}. {remedy}"
         ) from error
     except (ValueError, AttributeError, KeyError, TypeError, RuntimeError) as error:
         # The library's own words may quote the patient's details.
         raise InputError(
-            f"A DICOM SEG cannot be made from the headers of {series.name} and the model's labels. {remedy}"
+            f"A {kind} cannot be made from the headers of {series.name} and the labels. {remedy}"
         ) from error
 
 
 def _segmentation(
-    slices: np.ndarray, labels: Sequence[Label], card: ModelCard, series: Series, header: Dataset
+    slices: np.ndarray,
+    descriptions: Sequence[SegmentDescription],
+    card: ModelCard | None,
+    series: Series,
+    header: Dataset,
 ) -> Segmentation:
-    """`slices` [k, j, i] holds segment numbers, from the grid's first slice on.
+    """`slices` [k, j, i] holds segment numbers, or [k, j, i, segment] masks, from the grid's first slice on.
 
     highdicom takes only tidy sources: one series, with one shared geometry and one volume. So it gets a plain
     stand-in for each slice of the grid, and the references are then redirected to the real instances.
@@ -119,18 +164,18 @@ def _segmentation(
         stand_ins,
         slices,
         "BINARY",
-        [_description(number, label, card) for number, label in enumerate(labels, 1)],
+        descriptions,
         series_instance_uid=highdicom.UID(),
         series_number=_SERIES_NUMBER_OFFSET + abs(series.header.number or 0) % 10**6,
         sop_instance_uid=highdicom.UID(),
         instance_number=1,
-        manufacturer="ShuffleMixer",
-        manufacturer_model_name=_short(card.name),
+        manufacturer=MANUFACTURER,
+        manufacturer_model_name=_short(card.name if card else MANUFACTURER),
         software_versions=__version__,
         device_serial_number="0",
         content_label="SHUFFLEMIXER",
         content_description=_short(RESEARCH_ONLY),
-        series_description=_short(f"Research only: {card.title}"),
+        series_description=series_description(card),
         specific_character_set="ISO_IR 192",
     )
     derived.refer_to(segmentation, series.frames)
@@ -176,29 +221,49 @@ def _decimals(values: Iterable[float]) -> list[DSfloat]:
     return [DSfloat(round(float(value), 10), auto_format=True) for value in values]
 
 
-def _description(number: int, label: Label, card: ModelCard) -> SegmentDescription:
-    codes = label.terminology or Terminology(_TISSUE, _TISSUE)
+def series_description(card: ModelCard | None) -> str:
+    return _short(f"Research only: {card.title if card else 'segmentation'}")
+
+
+def _descriptions(labels: Sequence[Label], card: ModelCard | None) -> list[SegmentDescription]:
+    return [_description(number, label, card, edited=False) for number, label in enumerate(labels, 1)]
+
+
+def _description(
+    number: int, label: Label | Segment, card: ModelCard | None, edited: bool | None
+) -> SegmentDescription:
+    """DICOM has no word for an unknown origin, so that counts as semiautomatic, and is described."""
+    by_model = card is not None and label.value is not None
+    method = "AUTOMATIC" if edited is False else "MANUAL" if edited and not by_model else "SEMIAUTOMATIC"
+    algorithm = f"ShuffleMixer {card.name}" if card and by_model else UNKNOWN_ORIGIN
+    codes = label.terminology or Terminology(TISSUE, TISSUE)
     description = SegmentDescription(
         number,
         _short(label.name),
-        _concept(codes.category),
-        _concept(codes.type),
-        "AUTOMATIC",
-        highdicom.AlgorithmIdentificationSequence(
-            _short(f"ShuffleMixer {card.name}"), _concept(_ARTIFICIAL_INTELLIGENCE), __version__
+        concept(codes.category),
+        concept(codes.type),
+        method,
+        None
+        if method == "MANUAL"
+        else highdicom.AlgorithmIdentificationSequence(
+            _short(algorithm),
+            concept(_ARTIFICIAL_INTELLIGENCE if by_model else _MANUAL_PROCESSING),
+            __version__,
         ),
         display_color=CIELabColor.from_rgb(*label.color),
     )
+    if edited is not False:
+        description.SegmentDescription = EDITED if edited else UNKNOWN_ORIGIN
     if codes.modifier:
         kind = description.SegmentedPropertyTypeCodeSequence[0]
-        kind.SegmentedPropertyTypeModifierCodeSequence = [_concept(codes.modifier)]
+        kind.SegmentedPropertyTypeModifierCodeSequence = [concept(codes.modifier)]
     return description
 
 
-def _concept(code: Code) -> CodedConcept:
+def concept(code: Code) -> CodedConcept:
     return CodedConcept(code.value, code.scheme, _short(code.meaning))
 
 
 def _short(text: str) -> str:
-    """DICOM's long string holds 64 characters, and no backslash."""
-    return " ".join(text.replace("\\", "/").split())[:64]
+    """DICOM's long string holds no backslash, and for some readers 64 bytes rather than 64 characters."""
+    return derived.plain_text(text.replace("\\", "/")).encode()[:64].decode(errors="ignore").strip()

@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ShuffleMixerCore.files.cases import BatchCase, Inventory, take_inventory
 from ShuffleMixerCore.files.inputs import NO_HINTS, Hints
+from ShuffleMixerCore.files.source import Source
 from ShuffleMixerCore.inference.quality import Quality
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import load_model
@@ -17,7 +18,13 @@ from ShuffleMixerCore.runtime.files import file_sha256, plain_path
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.batch.earlier_results import EarlierResults, Settings
 from ShuffleMixerCore.segmentation.batch.output_folder import FolderLostError, OutputFolder
-from ShuffleMixerCore.segmentation.batch.reports import CaseReport, Evidence, reported_results, scan_sha256
+from ShuffleMixerCore.segmentation.batch.reports import (
+    CaseReport,
+    Evidence,
+    read_report,
+    reported_results,
+    scan_sha256,
+)
 from ShuffleMixerCore.segmentation.batch.table import TABLE_FILE, Row, Table, is_table
 from ShuffleMixerCore.segmentation.one_case import Segmenter
 from ShuffleMixerCore.segmentation.outputs import RESULT_ENDINGS, Outputs
@@ -25,6 +32,9 @@ from ShuffleMixerCore.segmentation.outputs import RESULT_ENDINGS, Outputs
 # The table is written this many times at most, which keeps its cost per case the same in any batch.
 _TABLE_UPDATES = 50
 _NAMES_IN_A_WARNING = 10
+
+# From a case's sources, its result, the card and what was not assessed, to further cells by heading.
+Measurer = Callable[[Mapping[str, Source], Path, ModelCard, tuple[str, ...], Progress], dict[str, object]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ def run_batch(
     force: bool = False,
     ending: str = ".nii.gz",
     hints: Hints = NO_HINTS,
+    measure: Measurer | None = None,
 ) -> BatchSummary:
     """A case that fails is a warning and a row of the table."""
     if ending not in RESULT_ENDINGS:
@@ -60,7 +71,7 @@ def run_batch(
     inventory = _take_inventory(folder, output, model.card, hints, progress.part(0, 0, "Finding the cases"))
     _refuse_foreign_files(output, [output / f"{case.name}{ending}" for case in inventory.cases])
     with OutputFolder.held(output) as held:
-        return _Batch(folder, held, ending, segmenter, settings).run(inventory, progress)
+        return _Batch(folder, held, ending, segmenter, settings, measure).run(inventory, progress)
 
 
 def _take_inventory(
@@ -126,6 +137,7 @@ class _Batch:
     ending: str
     segmenter: Segmenter
     settings: Settings
+    measure: Measurer | None
 
     def run(self, inventory: Inventory, progress: Progress) -> BatchSummary:
         earlier = EarlierResults(self.output.path, self.folder, self.settings)
@@ -150,6 +162,9 @@ class _Batch:
                 part = progress.part(count / len(waiting), (count + 1) / len(waiting), stage)
                 rows[index] = self._attempt(cases[index], part)
                 _warn_if_failed(rows[index], progress)
+                self._measure(cases[index], rows[index], table, part.part(1, 1))
+            for index in sorted(set(range(len(cases))) - set(waiting)):
+                self._measure(cases[index], rows[index], table, progress.part(1, 1, "Measuring"))
         finally:
             self.output.check_in_place()
             rows = [self._still_there(row, progress) for row in rows]
@@ -202,6 +217,23 @@ class _Batch:
             return self._failed(case, error)
         note = f"The earlier result is now {set_aside.relative_to(self.output.path)}." if set_aside else ""
         return Row(case.name, "done", result.name, report, note=f"{case.origin} {note}".strip())
+
+    def _measure(self, case: BatchCase, row: Row, table: Table, progress: Progress) -> None:
+        """Also a result of an earlier batch, and one that was corrected since."""
+        if self.measure is None or row.status == "failed" or not self._result(case).is_file():
+            return
+        quiet = replace(progress, warn=SILENT.warn)  # the scan's warnings came with its segmentation
+        report = read_report(self._result(case))
+        try:
+            scan = report.evidence.scan_sha256 if report and report.evidence else None
+            if not row.report and scan != scan_sha256(case, self.folder):
+                raise InputError("Its result may belong to another scan. Run measure on it if it does not.")
+            not_assessed = report.not_assessed if report else ()
+            table.measurements[row.case] = self.measure(
+                case.bind(quiet), self._result(case), self.segmenter.model.card, not_assessed, quiet
+            )
+        except InputError as error:
+            progress.warn(f"{row.case} was not measured: {error}")
 
     def _failed(self, case: BatchCase, error: Exception) -> Row:
         if isinstance(error, InputError | RunError):

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
@@ -59,6 +60,7 @@ class Table:
     def __init__(self, output: OutputFolder, source: Path, card: ModelCard, progress: Progress) -> None:
         self.path: Path | None = output.path / TABLE_FILE
         self._output, self._source, self._card, self._warn = output, str(source), card, progress.warn
+        self.measurements: dict[str, dict[str, object]] = {}  # further cells, by case
         self._substitute: Path | None = None
         try:
             self._state = decode(_State, read_json(output.path / _STATE_FILE, ""))
@@ -81,7 +83,10 @@ class Table:
             for row in unfinished
             if row.file not in listed
         ]
-        sha256 = self._write_cells(_cells([*rows, *earlier, *carried], self._card))
+        cells = _cells([*rows, *earlier, *carried], self._card)
+        sha256 = self._write_cells(
+            _with_further(cells, [self.measurements.get(row.case, {}) for row in rows])
+        )
         own = tuple(row for row in rows if row.report is None)
         self._state = _State(table_sha256=sha256, unfinished={**others, self._source: own})
         with suppress(InputError):
@@ -150,6 +155,17 @@ def _cells(rows: Sequence[Row], card: ModelCard) -> list[dict[str, object]]:
         for heading in headings:  # another model may have a label of a total's name
             cells[-1][heading] = own.get(heading, cells[-1].get(heading))
     return cells
+
+
+def _with_further(
+    cells: list[dict[str, object]], further: Sequence[dict[str, object]]
+) -> list[dict[str, object]]:
+    """`further` is for the first rows. A cell that the report has filled stays."""
+    blank = dict.fromkeys([*cells[0], *(heading for own in further for heading in own)])
+    return [
+        blank | own | {heading: cell for heading, cell in row.items() if cell is not None}
+        for row, own in zip_longest(cells, further, fillvalue=dict[str, object]())
+    ]
 
 
 def _further_headings(card: ModelCard) -> list[str]:

@@ -30,7 +30,7 @@ def listed_path(listing: Path, text: str) -> Path:
 
 
 class StoredSegment(NamedTuple):
-    """Where a `.seg.nrrd` keeps a segment, and the `value` that it has throughout the data set."""
+    """Where a file keeps a named segment, and the `value` that it has throughout the data set."""
 
     layer: int
     stored_value: int
@@ -41,7 +41,7 @@ class StoredSegment(NamedTuple):
 class Case:
     """`images` has one file per channel, or a single file that holds them all.
 
-    `segments` is set when `label` was saved from Slicer, whose numbers differ from file to file.
+    `segments` is set when `label` has named segments, whose numbers differ from file to file.
     `patient` is equal for the cases of one patient, and empty where the data does not say.
     `channels` names the images of a case that has only some of the data set's channels.
     """

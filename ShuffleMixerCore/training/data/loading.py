@@ -5,9 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from ShuffleMixerCore.files.label_maps import read_label_map
+from ShuffleMixerCore.files.label_maps import dicom_seg_at, is_dicom_seg, read_label_map
 from ShuffleMixerCore.files.reading import read_stack, read_volume
 from ShuffleMixerCore.files.segments import whole_numbers
+from ShuffleMixerCore.files.source import Source
+from ShuffleMixerCore.imaging.grids import affine_of_box
+from ShuffleMixerCore.imaging.masks import Mask, union
 from ShuffleMixerCore.imaging.measures import count_values
 from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
@@ -67,7 +70,7 @@ def load_case(case: Case, dataset: Dataset, progress: Progress = SILENT) -> Load
         f"{name} has NaN or infinite voxels. Replace them with the value of air." for name in sorted(broken)
     ]
     try:
-        labels = read_labels(case, progress)
+        labels = read_labels(case, progress, volumes[0] if volumes else None)
     except InputError as error:
         raise FaultsError([*faults, str(error)]) from error
     if volumes:
@@ -127,17 +130,39 @@ def _placement(labels: Volume, volumes: list[Volume], drawn_in_slicer: bool) -> 
     return faults, warnings
 
 
-def read_labels(case: Case, progress: Progress = SILENT) -> Volume:
+def read_labels(case: Case, progress: Progress = SILENT, scan: Volume | None = None) -> Volume:
     if case.segments is not None:
-        layers = read_stack(case.label)
-        masks = [(layers[part.layer].voxels == part.stored_value, part.value) for part in case.segments]
-        voxels = np.zeros(layers[0].voxels.shape, np.uint16, order="F")
+        if is_dicom_seg(case.label):
+            drawn = _dicom_seg_masks(case, scan)
+            grid = _grid_for(list(drawn.values()), scan, str(case.label))
+            masks = [(drawn[part.stored_value].filling(grid), part.value) for part in case.segments]
+        else:
+            layers = read_stack(case.label)
+            grid = layers[0]
+            masks = [(layers[part.layer].voxels == part.stored_value, part.value) for part in case.segments]
+        voxels = np.zeros(grid.voxels.shape, np.uint16, order="F")
         # Where segments overlap the smaller one wins, as a tumor does within its organ.
         for mask, value in sorted(masks, key=lambda item: -item[0].sum()):
             voxels[mask] = value
-        return replace(layers[0], voxels=voxels)
+        return replace(grid, voxels=voxels)
     labels = read_label_map(case.label, progress)
     return replace(labels, voxels=whole_numbers(labels))
+
+
+def _dicom_seg_masks(case: Case, scan: Volume | None) -> dict[int, Mask]:
+    file = dicom_seg_at(case.label)
+    if scan and (series := Source.at(case.images[0]).series):
+        file.check_belongs_to(series)
+    return file.masks(scan)
+
+
+def _grid_for(masks: list[Mask], scan: Volume | None, name: str) -> Volume:
+    """A DICOM SEG has no bounds of its own. It gets the scan's if it fits there, or else its segments'."""
+    whole = union(masks)
+    if scan and whole.lines_up_with(scan.affine) and whole.clipped_to(scan).count == whole.count:
+        return Volume(scan.voxels, scan.affine, name)
+    box = tuple(slice(-1, size + 1) for size in whole.voxels.shape)
+    return Volume(np.pad(whole.voxels, 1), affine_of_box(whole.affine, box), name)
 
 
 def _share_inside(labels: Volume, image: Volume) -> float:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
+from ShuffleMixerCore.files.label_maps import is_dicom_seg
 from ShuffleMixerCore.files.reading import is_dicom, volume_files, volume_stem
 from ShuffleMixerCore.training.data.dataset import Case, Dataset
 from ShuffleMixerCore.training.data.naming import UNNAMED, pairing_key
@@ -19,7 +20,8 @@ def read_paired_folders(folder: Path) -> Dataset | None:
     if not images or not labels:
         return None
     series = [path for path in sorted(images[0].glob("[!.]*")) if is_dicom(path)]
-    return pair_files(folder, volume_files(images[0]) + series, volume_files(labels[0]))
+    segs = [path for path in sorted(labels[0].glob("[!.]*")) if is_dicom_seg(path)]
+    return pair_files(folder, volume_files(images[0]) + series, volume_files(labels[0]) + segs)
 
 
 def pair_files(source: Path, images: list[Path], labels: list[Path]) -> Dataset:

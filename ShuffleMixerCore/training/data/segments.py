@@ -1,10 +1,15 @@
-"""Segmentations saved from Slicer. Their segments are matched by name or terminology, never by number."""
+"""Segmentations from Slicer or as DICOM SEG. Their segments match by name or terminology, never by number."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from ShuffleMixerCore.files.label_maps import DescribedSegment, described_segments, is_slicer_segmentation
+from ShuffleMixerCore.files.label_maps import (
+    DescribedSegment,
+    described_segments,
+    has_named_segments,
+    is_slicer_segmentation,
+)
 from ShuffleMixerCore.files.reading import volume_files
 from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.models.channels import MR_SEQUENCES, channel_named
@@ -57,12 +62,12 @@ def with_segments(dataset: Dataset) -> Dataset:
     faults = list(dataset.faults)
     for case in dataset.cases:
         # A file that cannot be read is reported when the case is loaded.
-        if is_slicer_segmentation(case.label) and (segments := described_segments(case.label)) is not None:
+        if has_named_segments(case.label) and (segments := described_segments(case.label)) is not None:
             by_case[case] = segments
     if not by_case:
         return dataset
     if not dataset.labels and (
-        plain := [case for case in dataset.cases if not is_slicer_segmentation(case.label)]
+        plain := [case for case in dataset.cases if not has_named_segments(case.label)]
     ):
         raise InputError(
             f"{plain[0].label} has numbers only, while other cases have named segments. "

@@ -16,6 +16,8 @@ SIGNATURES = {
     "progress=None)",
     "predict_growth": "(ct, *, mask=None, seed_point=None, model='hematoma-growth-simulated', device='auto', "
     "series=None, progress=None)",
+    "measure": "(scan, labels, *, model=None, lesions=(), series=None, progress=None)",
+    "MeasurementResult.save": "(self, *paths, patient=False)",
     "SegmentationResult.save": "(self, path)",
     "GrowthResult.save": "(self, folder)",
     "ShuffleMixer.__init__": "(self, in_channels, out_channels, patch_size, preset='small')",
@@ -23,8 +25,9 @@ SIGNATURES = {
     "ShuffleMixer.forward": "(self, image)",
 }
 MEMBERS = {
+    "MeasurementResult": "structures warnings save",
     "SegmentationResult": (
-        "labels label_values volumes_ml totals_ml asymmetry_percent not_assessed warnings save"
+        "labels label_values volumes_ml totals_ml asymmetry_percent not_assessed confidence warnings save"
     ),
     "GrowthResult": "baseline predicted predicted_ct displacement baseline_ml predicted_ml caveat "
     "warnings save",
@@ -46,7 +49,7 @@ def test_the_public_names_are_these_and_each_is_documented(root):
         assert getattr(core, name).__doc__
         assert f"`{name}`" in page
     assert all(f"`{member}" in page for members in MEMBERS.values() for member in members.split())
-    for name in ("segment", "predict_growth"):
+    for name in ("segment", "measure", "predict_growth"):
         assert f"`{name}{SIGNATURES[name]}`".replace("'", '"') in page
     assert {name: getattr(core, name).__base__.__name__ for name in BASES} == BASES
     with pytest.raises(AttributeError, match="segmnet"):

@@ -1,7 +1,5 @@
 """A DICOM SEG is valid and lies on its scan, however untidy the source series is."""
 
-import shutil
-import subprocess
 from dataclasses import replace
 
 import highdicom
@@ -9,7 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom.uid import generate_uid
-from Support.dicoms import enhanced, seg_voxels, slices, store, textured
+from Support.dicoms import enhanced, seg_voxels, slices, standard_violations, store, textured
 from Support.phantoms import CARD
 
 from ShuffleMixerCore.files.dicom.finding import find_series
@@ -20,14 +18,6 @@ from ShuffleMixerCore.runtime.progress import SILENT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on making the bad headers
 SCAN = textured(0)
-
-
-def standard_violations(path):
-    """By dicom3tools, where it is installed."""
-    if not shutil.which("dciodvfy"):
-        return []
-    report = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace", check=False)
-    return [line for line in report.stderr.splitlines() if line.startswith("Error")]
 
 
 @pytest.fixture

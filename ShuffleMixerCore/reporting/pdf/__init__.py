@@ -1,0 +1,1 @@
+"""The parts of a PDF page, and the report of measurements that is made of them."""

@@ -1,0 +1,51 @@
+"""All that the files of a report are written from."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ShuffleMixerCore.files.dicom.series import Series
+from ShuffleMixerCore.files.segments import SegmentSet
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.reporting.measurements import Measurements
+from ShuffleMixerCore.runtime.privacy import without_names
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """`series` is the DICOM series that the scan was read from. `warnings` are those of reading.
+
+    `patient` is empty unless the user has asked for it: see `patient_details`.
+    """
+
+    scan: Volume
+    segments: SegmentSet
+    measurements: Measurements
+    series: Series | None = None
+    patient: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def modality(self) -> str | None:
+        if self.measurements.intensity_unit:
+            return "CT"
+        return self.series.header.modality if self.series else None
+
+    def all_warnings(self) -> list[str]:
+        """Of reading, of the model's run and of measuring, without the names of files and nodes."""
+        series = self.series
+        files = [each.path for each in (*series.frames, *series.repeats, *series.damaged)] if series else []
+        names = {text: "<file>" for path in files for text in (str(path), path.name) if not text.isdigit()}
+        names |= {self.segments.name: "<labels>", self.scan.name: "<scan>"}
+        earlier = without_names((*self.warnings, *self.segments.warnings), names)
+        earlier = [re.sub(r"<scan>[/\\][^<>]*<file>", "<file>", text) for text in earlier]  # folders in a zip
+        return list(dict.fromkeys((*earlier, *self.measurements.warnings)))
+
+
+def patient_details(scan: Volume, series: Series | None) -> dict[str, str]:
+    """What the DICOM header says of the patient and the study, and the name of the scan's file or node."""
+    if series is None:
+        return {"source": scan.name}
+    from ShuffleMixerCore.files.dicom.derived import identifying_details
+
+    return identifying_details(series) | {"source": scan.name}
