@@ -31,6 +31,7 @@ benchmark: .venv/.test-tools
 	$(BIN)/python -m compileall -q ShuffleMixerCore ShuffleMixerSeg # as pip has done for MONAI
 	$(BIN)/python Benchmarks/large_ct.py
 	$(BIN)/python Benchmarks/head_speed.py
+	$(BIN)/python Benchmarks/measurements.py
 	$(BIN)/python Benchmarks/networks.py
 	$(BIN)/python Benchmarks/attention.py
 

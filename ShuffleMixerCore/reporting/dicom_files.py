@@ -55,7 +55,9 @@ def write_sr(report: Report, series: Series, seg: Dataset | None, path: Path) ->
         evidence = derived.evidence(series, header)
         observer = sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, "ShuffleMixer")
         content = sr.MeasurementReport(
-            sr.ObservationContext(observer_device_context=sr.ObserverContext(_DEVICE, observer)),
+            sr.ObservationContext(
+                observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(_DEVICE), observer)
+            ),
             _PROCEDURE,
             list(_groups(report, series, header, seg)),
             title=_REPORT,
@@ -64,7 +66,7 @@ def write_sr(report: Report, series: Series, seg: Dataset | None, path: Path) ->
         evaluations = sr.ContainerContentItem(
             Code("C0034375", "UMLS", "Qualitative Evaluations"), relationship_type="CONTAINS"
         )
-        evaluations.ContentSequence = comments
+        evaluations.ContentSequence = sr.ContentSequence(comments)
         content[0].ContentSequence.append(evaluations)
         document = sr.Comprehensive3DSR(
             [*evidence, *filter(None, [seg])],
@@ -95,9 +97,7 @@ def _check_in_place(report: Report, series: Series) -> None:
         )
 
 
-def _groups(
-    report: Report, series: Series, header: Dataset, seg: Dataset | None
-) -> Iterator[sr.templates.Template]:
+def _groups(report: Report, series: Series, header: Dataset, seg: Dataset | None) -> Iterator[Any]:
     drawn = [segment for segment in report.segments.segments if segment.mask.count]
     in_seg = {segment.name: (number, segment) for number, segment in enumerate(drawn, 1)}
     for structure in filter(lambda each: each.volume_ml, report.measurements.structures):
@@ -110,6 +110,7 @@ def _groups(
         if codes.modifier:
             described["finding_sites"] = [sr.FindingSite(concept(codes.type), concept(codes.modifier))]
         content = _content(structure.name, structure, report, None if seg and number else header) | described
+        group: sr.templates.Template
         if seg and number:
             source = sr.SourceSeriesForSegmentation(series.header.uid or header.SeriesInstanceUID)
             reference = sr.ReferencedSegment(

@@ -33,8 +33,13 @@ class Report:
 
     def all_warnings(self) -> list[str]:
         """Of reading, of the model's run and of measuring, without the names of files and nodes."""
-        series = self.series
-        files = [each.path for each in (*series.frames, *series.repeats, *series.damaged)] if series else []
+        files = []
+        if series := self.series:
+            files = [
+                *series.files,
+                *(each.path for each in series.repeats),
+                *(each.path for each in series.damaged),
+            ]
         names = {text: "<file>" for path in files for text in (str(path), path.name) if not text.isdigit()}
         names |= {self.segments.name: "<labels>", self.scan.name: "<scan>"}
         earlier = without_names((*self.warnings, *self.segments.warnings), names)

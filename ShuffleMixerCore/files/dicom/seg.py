@@ -101,7 +101,7 @@ def write_segments(
     if np.count_nonzero(numbers) < sum(np.count_nonzero(inside) for _, inside in parts):
         layers = np.zeros((*grid.shape, len(parts)), np.uint8, order="F")
         for index, (box, inside) in enumerate(parts):
-            layers[(*box, index)] = inside
+            layers[..., index][box] = inside
         slices = layers.transpose(2, 1, 0, 3)
     with explained(series, remedy):
         descriptions = [

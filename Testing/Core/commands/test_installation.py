@@ -29,6 +29,7 @@ def test_the_demo_works_from_a_wheel_outside_the_checkout(root, tmp_path):
     assert {path.relative_to(site) for path in (site / catalog).rglob("*")} == shipped
     assert (site / "ShuffleMixerCore" / "py.typed").is_file()
     assert (work / "shufflemixer-demo" / "abdomen.png").read_bytes().startswith(b"\x89PNG")
+    assert (work / "shufflemixer-demo" / "abdomen.pdf").read_bytes().startswith(b"%PDF")
     written = slicerio.read_segmentation(str(work / "shufflemixer-demo" / "abdomen.seg.nrrd"))
     assert {"liver", "spleen", "aorta"} <= {segment["name"] for segment in written["segments"]}
     liver_ml = float(next(line for line in printed.splitlines() if "liver" in line).split()[-2])
