@@ -42,7 +42,9 @@ def print_times() -> None:
 
 
 def print_errors() -> None:
-    print("Mean and largest error of the volume in %, and of the longest and the perpendicular diameter in mm")
+    print(
+        "Mean and largest error of the volume in %, and of the longest and the perpendicular diameter in mm"
+    )
     rng = np.random.default_rng(0)
     for spacing, degrees in (((1, 1, 1), 0), ((0.7, 0.7, 5), 0), ((0.7, 0.7, 5), 20), ((2, 2, 3), 0)):
         scan, errors = grid(spacing, (degrees, 0, 0), 60), []

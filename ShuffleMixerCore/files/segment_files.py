@@ -92,12 +92,10 @@ def _read_slicer_file(path: Path, scan: Volume, card: ModelCard | None, progress
         elif run and not origin:
             segment = replace(segment, edited=True)
         segments.append(segment)
-    warnings = stored_warnings(path)
-    if run and (deleted := run.segments - sum(map(bool, origins))) > 0:
-        warnings += (
-            f"Of the {run.segments} segments that the model made, {deleted} are no longer in the file.",
-        )
-    return SegmentSet(tuple(segments), str(path), card, confidence, run.not_assessed if run else (), warnings)
+    read = SegmentSet(tuple(segments), str(path), card, confidence, warnings=stored_warnings(path))
+    if run is None:
+        return read
+    return replace(read, not_assessed=run.not_assessed, deleted=max(run.segments - sum(map(bool, origins)), 0))
 
 
 def _read_dicom_seg(path: Path, scan: Volume, card: ModelCard | None, series: Series | None) -> SegmentSet:
@@ -118,7 +116,8 @@ def _card_of(
     path: Path, given: ModelCard | None, model: str, is_same: Callable[[ModelCard], bool]
 ) -> ModelCard | None:
     """`model` is the name that the file records. A user's model may have the name of one in the catalog."""
-    if given and not given.name.startswith(model):  # DICOM shortens a long name
+    shortened = len(model.encode()) > 60  # DICOM holds 64 bytes
+    if given and not (given.name.startswith(model) if shortened else given.name == model):
         raise InputError(
             f"{path} was made by the model {model}, and not by {given.name}. Give that model, or none."
         )

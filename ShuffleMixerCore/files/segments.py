@@ -43,7 +43,8 @@ class SegmentSet:
     """`name` is for messages. Segments that share a name are numbered, so that a name identifies one.
 
     The rest is what is known of the run that made it: the model's `card`, the `confidence` by the name of a
-    label or total, the names that were `not_assessed`, and the run's `warnings`.
+    label or total, the names that were `not_assessed`, the run's `warnings`, and how many of its segments
+    were `deleted`, where a file no longer has their names.
     """
 
     segments: tuple[Segment, ...]
@@ -52,6 +53,7 @@ class SegmentSet:
     confidence: Mapping[str, float] = field(default_factory=dict)
     not_assessed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    deleted: int = 0
 
     def __post_init__(self) -> None:
         distinct: dict[str, Segment] = {}

@@ -80,8 +80,7 @@ class Mask:
         """Without what lies outside the scan. It keeps its own voxels, unless they are the scan's."""
         if self.lines_up_with(scan.affine):
             box, voxels = self.within(scan)
-            whole = voxels.size == self.voxels.size
-            return (Mask if whole else Mask.of)(voxels, affine_of_box(scan.affine, box))
+            return Mask.of(voxels, affine_of_box(scan.affine, box))
         indices = np.argwhere(self.voxels)
         relation = np.linalg.solve(scan.affine, self.affine)
         positions = indices @ relation[:3, :3].T + relation[:3, 3] + 0.5

@@ -151,6 +151,8 @@ def _warnings(
         )
     if segments.card and (deleted := _deleted(segments.card, segments)):
         yield f"Found by the model and deleted since: {', '.join(deleted)}."
+    elif segments.deleted:
+        yield f"Found by the model and deleted since: {segments.deleted} of its segments."
     if segments.card and not segments.not_assessed and all(drawn.edited is None for _, drawn in own):
         yield from _perhaps_not_assessed(segments.card, {drawn.value for _, drawn in own})
     if segments.card and (

@@ -10,6 +10,8 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.reporting.measurements import Measurements
 from ShuffleMixerCore.runtime.privacy import without_names
 
+_BEFORE_EDITS = "Before the edits: "
+
 
 @dataclass(frozen=True, eq=False)
 class Report:
@@ -42,9 +44,25 @@ class Report:
             ]
         names = {text: "<file>" for path in files for text in (str(path), path.name) if not text.isdigit()}
         names |= {self.segments.name: "<labels>", self.scan.name: "<scan>"}
-        earlier = without_names((*self.warnings, *self.segments.warnings), names)
-        earlier = [re.sub(r"<scan>[/\\][^<>]*<file>", "<file>", text) for text in earlier]  # folders in a zip
+        # Measuring finds anew what the scan cuts, and on the segments as they are now.
+        of_run = [
+            text
+            for text in self.segments.warnings
+            if not text.startswith("Cut by the scan's edge") and text not in self.measurements.warnings
+        ]
+        if any(segment.edited for segment in self.segments.segments):
+            of_run = [_BEFORE_EDITS + text.removeprefix(_BEFORE_EDITS) for text in of_run]
+        earlier = map(_in_words, without_names((*self.warnings, *of_run), names))
         return list(dict.fromkeys((*earlier, *self.measurements.warnings)))
+
+
+def _in_words(text: str) -> str:
+    text = re.sub(r"<scan>[/\\][^<>]*<file>", "<file>", text)  # folders in a zip
+    for stand_in, words in (("<scan>", "the scan"), ("<labels>", "the labels"), ("<file>", "a file")):
+        if text.startswith(stand_in):
+            text = words.capitalize() + text.removeprefix(stand_in)
+        text = text.replace(stand_in, words)
+    return text
 
 
 def patient_details(scan: Volume, series: Series | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from ShuffleMixerCore.reporting.measurements import Measures, StructureMeasures,
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 SPECK_ML = 0.01  # a ball of under 3 mm, which is measured but not counted as a lesion
-_LISTED_LESIONS = 10
+_LISTED = {"lesion": 10, "piece": 4}
 _MAX_UNKNOWN_STRUCTURES = 3  # more than that are probably organs, whose pieces are of no interest
 
 
@@ -27,7 +27,8 @@ def lesion_cells(structure: StructureMeasures, among: Sequence[StructureMeasures
     ):
         return []
     count, lesions = lesion_count(structure), structure.lesions
-    listed = count if count <= _LISTED_LESIONS + 1 else _LISTED_LESIONS
+    most = _LISTED[_noun(structure)]
+    listed = count if count <= most + 1 else most
     rows = [_cells(each) for each in lesions[:listed] if count > 1]
     specks = lesions[count:]
     for rest, name in (

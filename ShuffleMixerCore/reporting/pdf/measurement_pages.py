@@ -106,7 +106,8 @@ def _pictures(report: Report) -> list[Picture]:
             close = Field(
                 middle, max(min(_CLOSE_UP_MM, field.size_mm), 1.5 * (lesion.longest_diameter_mm or 0))
             )
-            caption = f"{name}: {wording.diameters(lesion)} mm"
+            # After a name in Arabic or Hebrew, the figures would be set from right to left.
+            caption = f"{wording.diameters(lesion)} mm: {name}"
             pictures.append(
                 slice_picture(scan, "axial", middle, close, window, outlines, caption, (longest, across))
             )

@@ -232,8 +232,8 @@ class _Batch:
             table.measurements[row.case] = self.measure(
                 case.bind(quiet), self._result(case), self.segmenter.model.card, not_assessed, quiet
             )
-        except InputError as error:
-            progress.warn(f"{row.case} was not measured: {error}")
+        except (InputError, MemoryError) as error:
+            progress.warn(f"{row.case} was not measured: {str(error) or 'The computer ran out of memory.'}")
 
     def _failed(self, case: BatchCase, error: Exception) -> Row:
         if isinstance(error, InputError | RunError):

@@ -97,7 +97,7 @@ def test_our_seg_comes_back_with_its_model_its_codes_and_its_edits(series, tmp_p
     drawn = (left, replace(right, edited=True), replace(own, edited=True), loaded)
     export(SegmentSet(drawn, card=card, warnings=("Look again.",)), series, tmp_path)
     read = read_segments(tmp_path / "a.seg.dcm", SCAN, series=series)
-    assert (read.card, read.warnings[0]) == (card, "Look again.")
+    assert (read.card, read.warnings[0]) == (card, "Before the edits: Look again.")
     for theirs, ours in zip(read.segments, drawn, strict=True):
         for name in ("name", "terminology", "value", "edited"):
             assert getattr(theirs, name) == getattr(ours, name)

@@ -69,11 +69,13 @@ def test_an_edited_segment_is_named_and_has_no_confidence(pages):
     segments = model_result("hippocampi")
     left, right = segments.segments
     (text,) = pages(
-        replace(segments, segments=(left, replace(right, edited=True)), warnings=("Thick slices.",))
+        replace(
+            segments, segments=(left, replace(right, edited=True)), warnings=("<scan> has thick slices.",)
+        )
     )
     assert "Drawn or edited by hand: right hippocampus." in text
     assert text.count("0.87") == 1 + str(segments.card.provenance.describe()).count("0.87")
-    assert "Thick slices." in text
+    assert "Before the edits: the scan has thick slices." in text
 
 
 def test_a_segment_that_was_deleted_is_named(pages):
