@@ -95,7 +95,9 @@ def _read_slicer_file(path: Path, scan: Volume, card: ModelCard | None, progress
     read = SegmentSet(tuple(segments), str(path), card, confidence, warnings=stored_warnings(path))
     if run is None:
         return read
-    return replace(read, not_assessed=run.not_assessed, deleted=max(run.segments - sum(map(bool, origins)), 0))
+    return replace(
+        read, not_assessed=run.not_assessed, deleted=max(run.segments - sum(map(bool, origins)), 0)
+    )
 
 
 def _read_dicom_seg(path: Path, scan: Volume, card: ModelCard | None, series: Series | None) -> SegmentSet:
