@@ -32,5 +32,5 @@ def test_the_demo_works_from_a_wheel_outside_the_checkout(root, tmp_path):
     assert (work / "shufflemixer-demo" / "abdomen.pdf").read_bytes().startswith(b"%PDF")
     written = slicerio.read_segmentation(str(work / "shufflemixer-demo" / "abdomen.seg.nrrd"))
     assert {"liver", "spleen", "aorta"} <= {segment["name"] for segment in written["segments"]}
-    liver_ml = float(next(line for line in printed.splitlines() if "liver" in line).split()[-2])
+    liver_ml = float(next(line for line in printed.splitlines() if "liver" in line).split()[2])
     assert 1000 < liver_ml < 3500
