@@ -68,12 +68,12 @@ def _cells(measures: Measures, *notes: str) -> list[str]:
         measures.name,
         _volume(measures.volume_ml),
         diameters(measures),
-        _intensity(measures),
+        intensity(measures),
         remarks,
     ]
 
 
-def _intensity(measures: Measures) -> str:
+def intensity(measures: Measures) -> str:
     if measures.mean_intensity is None:
         return ""
     figures = [each for each in (measures.mean_intensity, measures.sd_intensity) if each is not None]

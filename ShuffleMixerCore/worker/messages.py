@@ -105,6 +105,7 @@ class SegmentFile:
     terminology: str  # Slicer's tag
     label: str | None  # the name of the model's label that it stands for
     edited: bool | None  # None if that is not known
+    origin: str  # the tag that a `.seg.nrrd` from the command line or a batch gave it
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,18 @@ class MeasureResult(Result):
 class MeasureRequest(Request):
     type_name, result_class = "measure", MeasureResult
     source: SegmentedScanFiles
+
+
+@dataclass(frozen=True)
+class ExportRequest(Request):
+    type_name, result_class = "export", MeasureResult
+    source: SegmentedScanFiles
+    outputs: tuple[str, ...]  # each file's ending picks its format
+    is_dicom: bool  # an output is, so the source is in the patient space of the series
+    series: tuple[str, ...]  # the scan's DICOM files, if an output or the patient's details need them
+    patient_details: bool
+    private_names: dict[str, str]  # what to write in place of each, in the warnings of the model's run
+    warnings: tuple[str, ...]  # for the files, beside those of the source
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Reading a scan and its segments as the panel hands them over."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from ShuffleMixerCore.files.segment_origin import Origin, digest_of
 from ShuffleMixerCore.files.segments import Segment, SegmentSet
 from ShuffleMixerCore.imaging.masks import Mask
 from ShuffleMixerCore.imaging.volume import Volume
@@ -13,20 +15,42 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.arrays import load_array, load_volume
 
+_LOADED = (
+    "These labels were loaded from a model's file, and Slicer does not keep that run's warnings. They are in "
+    "the batch's table, and in what the command `measure` writes from the file."
+)
+
 
 def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, SegmentSet, list[str]]:
     """The list holds warnings about measuring these two. Those of the model's run are in the segments."""
     run, warnings = files.run, list(files.warnings)
-    card = run and _card(run, files.segments)
+    origins = [None if run else Origin.of_tag(each.origin) for each in files.segments]
+    if first := next(filter(None, origins), None):
+        origins = [each if each and each.model == first.model else None for each in origins]
+        confidence = {name: value for each in origins if each for name, value in each.confidence.items()}
+        run = messages.ModelRun(first.model, first.title, confidence, first.not_assessed, ())
+        warnings.append(_LOADED)
+    card = _card(run, files.segments) if run else None
+    # A user's model may have the name of one in the catalog.
+    if first and card and card.title != first.title:
+        card = None
     if run and not card:
         warnings.append(
-            f"The model {run.title} made these labels, and has been removed or changed since. Its totals are "
-            "not measured, and its limits cannot be stated."
+            f"The model {run.title} made these labels, and cannot be found or has changed since. Its "
+            "totals are not measured, and its limits cannot be stated."
         )
     values = {label.name: label.value for label in card.labels} if card else {}
     segments = tuple(_segment(each, values.get(each.label or "")) for each in files.segments)
+    if first:
+        segments = tuple(map(_after_origin, segments, origins))
     known = (card, run.confidence, run.not_assessed, run.warnings) if run else ()
     return load_volume(files.scan), SegmentSet(segments, files.name, *known), warnings
+
+
+def _after_origin(segment: Segment, origin: Origin | None) -> Segment:
+    if origin is None:
+        return replace(segment, edited=True)
+    return replace(segment, value=origin.value, edited=digest_of(segment) != origin.digest)
 
 
 def _card(run: messages.ModelRun, segments: tuple[messages.SegmentFile, ...]) -> ModelCard | None:

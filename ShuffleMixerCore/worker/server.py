@@ -20,6 +20,7 @@ from ShuffleMixerCore.worker.messages import (
     DoctorResult,
     ErrorEvent,
     Event,
+    ExportRequest,
     FinalEvent,
     MeasureRequest,
     ProgressEvent,
@@ -115,10 +116,10 @@ class Server:
             from ShuffleMixerCore.runtime.diagnostics import report
 
             return DoctorResult(tuple(report(builtin_names())))
-        if isinstance(request, MeasureRequest):
+        if isinstance(request, MeasureRequest | ExportRequest):
             from ShuffleMixerCore.worker import measure_jobs
 
-            return measure_jobs.measure(request, progress)
+            return measure_jobs.run_job(request, progress)
         if not self._torch_loaded:
             progress.part(0, 0, "Starting PyTorch").update(0)
         with lasting_imports():

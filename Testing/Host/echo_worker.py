@@ -117,7 +117,7 @@ def measureOrExport(requestId, request):
 
     progress = Progress(warn=lambda message: send(requestId, messages.WarningEvent(message)))
     try:
-        return getattr(measure_jobs, request.type_name)(request, progress)
+        return measure_jobs.run_job(request, progress)
     except InputError as error:
         return messages.ErrorEvent(str(error))
 
@@ -127,7 +127,7 @@ if __name__ == "__main__":
         requestId, request = messages.decode_request(line)
         if isinstance(request, messages.DeviceRequest):
             send(requestId, messages.DeviceResult(describeDevice(request.device)))
-        elif isinstance(request, messages.MeasureRequest):
+        elif isinstance(request, messages.MeasureRequest | messages.ExportRequest):
             send(requestId, measureOrExport(requestId, request))
         elif isinstance(request, messages.BatchRequest):
             send(requestId, batch(requestId, request))

@@ -17,7 +17,7 @@ class GrowthTab(Panel):
     def __init__(self, widget):
         super().__init__(widget)
         self.ui = widget.panels["Growth"].ui
-        widget.tabs.currentIndex = 1
+        widget.tabs.currentIndex = list(widget.panels).index("Growth")
 
     def finish(self):
         """Returns the prediction on show."""

@@ -26,9 +26,11 @@ def loadExampleCt():
 def compose(panel, layout):
     """The panel beside the four views."""
     frame = unwrap(panel.widget.parent)
-    frame.resize(PANEL_WIDTH, 2 * VIEW_SIZE + GAP)
+    height = 2 * VIEW_SIZE + GAP
     application.settle()
-    picture = Image.new("RGB", (PANEL_WIDTH + 2 * VIEW_SIZE + GAP, frame.height()), "white")
+    frame.resize(PANEL_WIDTH, max(height, frame.heightForWidth(PANEL_WIDTH)))  # Slicer would scroll the rest
+    application.settle()
+    picture = Image.new("RGB", (PANEL_WIDTH + 2 * VIEW_SIZE + GAP, height), "white")
     picture.paste(ImageQt.fromqpixmap(frame.grab()))
     views = [layout.slices["Red"], layout.threeD, layout.slices["Green"], layout.slices["Yellow"]]
     for index, view in enumerate(views):
@@ -50,9 +52,8 @@ def main(path):
             sys.exit(panel.shown("status"))
         panel.ui.show3DButton.click()
         layout.threeD.renderer.GetActiveCamera().Zoom(1.25)
-        if liver := node.GetSegmentation().GetSegmentIdBySegmentName("liver"):
-            for view in layout.slices.values():
-                view.node.JumpSliceByOffsetting(*node.GetSegmentCenterRAS(liver))
+        panel.ui.aboutSection.collapsed = True
+        panel.measured().pick("liver")
         compose(panel, layout).save(path, optimize=True)
     application.closePanel(panel.widget)
 

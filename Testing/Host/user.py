@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import slicer
 import vtk
+from PySide6 import QtCore, QtTest
 from vtk.util.numpy_support import numpy_to_vtk
 
 from .application import settle, waitUntil
+from .pythonqt import unwrap
 
 # Oblique and left-handed, with three different spacings, so that any mix-up of axes shows. 12 mm^3 a voxel.
 IJK_TO_RAS = np.array([[-1.2, 1.2, 0, 30], [1.6, 0.9, 0, -20], [0, 0, 4, 7], [0, 0, 0, 1]])
@@ -71,6 +73,36 @@ class Panel:
         table = self.ui.volumeTable
         rows = range(table.rowCount if table.visible else 0)
         return {table.item(row, 0).text(): table.item(row, column).text() for row in rows}
+
+    def measured(self):
+        """Wait for the worker's figures, or for the reason why there are none."""
+        table = self.ui.volumeTable
+        settle()
+        waitUntil(lambda: "..." not in [table.item(row, 4).text() for row in range(table.rowCount)])
+        return self
+
+    def lesions(self, column=1):
+        settle()
+        table = self.ui.lesionTable
+        return [table.item(row, column).text() for row in range(table.rowCount if table.visible else 0)]
+
+    def pick(self, name, table="volumeTable"):
+        """Click a row with the mouse."""
+        settle()
+        table = unwrap(getattr(self.ui, table))
+        (cell,) = table.findItems(name, QtCore.Qt.MatchFlag.MatchExactly)
+        table.scrollToItem(cell)
+        place = table.visualItemRect(cell).center()
+        QtTest.QTest.mouseClick(table.viewport(), QtCore.Qt.MouseButton.LeftButton, pos=place)
+        settle()
+
+    def tab(self, name):
+        """Bring another tab to the front."""
+        self.widget.tabs.currentIndex = list(self.widget.panels).index(name)
+        other = Panel(self.widget)
+        other.ui = self.widget.panels[name].ui
+        settle()
+        return other
 
 
 def inSight(widget):

@@ -50,7 +50,9 @@ class _View:
 class SliceView(_View):
     def __init__(self, name, orientation, size):
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-        super().__init__(size, factory, ["vtkMRMLSegmentationsDisplayableManager2D"])
+        super().__init__(
+            size, factory, ["vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLMarkupsDisplayableManager"]
+        )
         self._attach(slicer.vtkMRMLSliceLogic())
         self.node = self.logic.AddSliceNode(name)
         self.node.SetOrientation(orientation)

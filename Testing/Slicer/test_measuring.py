@@ -1,5 +1,6 @@
 """The logic's figures for segmentation nodes, against known shapes and Slicer's own statistics."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -20,8 +21,13 @@ from Host.user import (
 )
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from ShuffleMixerSegLib.Growth import Jobs, Nodes, Prediction
 from ShuffleMixerSegLib.Logic import ShuffleMixerSegLogic
 
+from ShuffleMixerCore.files.segment_origin import origin_tags
+from ShuffleMixerCore.files.segments import SegmentSet
+from ShuffleMixerCore.files.writing import write_labels
+from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.errors import InputError
 
 SHAPE = (30, 56, 64)
@@ -192,4 +198,29 @@ def test_a_result_tells_what_was_edited_and_outlives_its_model(logic, catalog):
         ("cyst (2)", 0, True, False, "lesion"),
     ]
     shutil.rmtree(catalog / "organs")
-    assert "Organs made these labels, and has been removed" in logic.measure(node).warnings[0]
+    assert "Organs made these labels, and cannot be found" in logic.measure(node).warnings[0]
+
+
+def test_a_loaded_result_of_a_batch_has_its_totals_and_tells_what_was_edited(measurer, tmp_path):
+    card, labels = measurer.modelCard("brain-tumor"), Volume(blocks().T.astype(np.uint8), IJK_TO_RAS)
+    made = dataclasses.replace(SegmentSet.of_label_map(labels, card), confidence={card.labels[0].name: 0.8})
+    found = [label for label in card.labels if label.value in (1, 4)]
+    write_labels(labels, found, tmp_path / "a.seg.nrrd", (), origin_tags(made, card))
+    node, scan = (
+        slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(tmp_path / "a.seg.nrrd")),
+        addScan(),
+    )
+    draw(node, found[1].name, (blocks() == 4) & (np.arange(32) < 25), scan)
+    measurements = measurer.measure(node, scan)
+    first, second, total, *_ = measurements.structures
+    assert [(each.edited, each.confidence) for each in (first, second)] == [(False, 0.8), (True, None)]
+    assert (total.parts, total.volume_ml) == ((first.name, second.name), pytest.approx(13.5))
+    assert "does not keep that run's warnings" in measurements.warnings[0]
+
+
+def test_a_growth_prediction_is_never_measured_as_a_finding(measurer):
+    scan = addScan()
+    for kind in (Jobs._OUTLINE, Prediction.PREDICTION):
+        node = Nodes.addSegmentation(kind, kind, scan)
+        draw(node, "blood", blocks() == 1, scan)
+        assert ("not findings" in " ".join(measurer.measure(node).warnings)) == (kind != Jobs._OUTLINE)

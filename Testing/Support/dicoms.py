@@ -155,7 +155,8 @@ def seg_voxels(path, grid):
         places = np.argwhere(frame) @ [along_column * row_step, along_row * column_step]
         places += groups.PlanePositionSequence[0].ImagePositionPatient
         indices = np.rint(places @ to_grid[:3, :3].T + to_grid[:3, 3]).astype(int)
-        voxels[*indices.T] = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+        own = groups if "SegmentIdentificationSequence" in groups else shared
+        voxels[*indices.T] = own.SegmentIdentificationSequence[0].ReferencedSegmentNumber
     return voxels
 
 

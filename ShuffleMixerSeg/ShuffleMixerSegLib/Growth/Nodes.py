@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 
 import slicer
 
-from ..Scene.Nodes import fileInStudyOf
+from ..Scene.Nodes import GROWTH_KIND_ATTRIBUTE, fileInStudyOf
 from ..Scene.Scans import VOLUME_CLASS, Scan, volumeOf
 from ..Scene.Segments import SEGMENTATION_CLASS
 
-_KIND = "ShuffleMixer.Growth.Kind1"
 _RECORD = "ShuffleMixer.Growth.Record"
 _FORMAT = 1  # also the version of the frames in Scenarios.py
 _BRAIN_WINDOW, _BRAIN_LEVEL = 100, 45
@@ -20,14 +19,14 @@ _Record = TypeVar("_Record")
 
 def kindOf(node: Any) -> str | None:
     """The `kind` with which a node was added, and None for all other nodes."""
-    return node.GetAttribute(_KIND)
+    return node.GetAttribute(GROWTH_KIND_ATTRIBUTE)
 
 
 def addNode(className: str, kind: str, name: str, ct: Any) -> Any:
     """A node under the CT's parent transform and in its study."""
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass(className, scene.GenerateUniqueName(name))
-    node.SetAttribute(_KIND, kind)
+    node.SetAttribute(GROWTH_KIND_ATTRIBUTE, kind)
     if node.IsA("vtkMRMLTransformableNode"):
         node.SetAndObserveTransformNodeID(ct.GetTransformNodeID())
     fileInStudyOf(ct, node)
@@ -47,7 +46,7 @@ def addVolume(kind: str, name: str, scan: Scan, ct: Any) -> Any:
     """A volume node that is displayed with the CT's intensity window."""
     node = addNode(VOLUME_CLASS, kind, name, ct)
     node.CopyContent(volumeOf(scan), False)
-    node.SetAttribute(_KIND, kind)
+    node.SetAttribute(GROWTH_KIND_ATTRIBUTE, kind)
     node.CreateDefaultDisplayNodes()
     useBrainWindow(node)
     if (display := ct.GetDisplayNode()) is not None and not display.GetAutoWindowLevel():

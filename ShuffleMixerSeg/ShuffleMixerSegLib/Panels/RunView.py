@@ -28,7 +28,7 @@ class RunView:
             getattr(ui, f"{prefix}{name[0].upper()}{name[1:]}" if prefix else name)
             for name in ("cancelButton", "progressBar", "statusLabel")
         )
-        self._deviceLabel = ui.deviceLabel
+        self._ui = ui
         self._job: Job | None = None
         self._checkedDevice: str | None = None
         self._cancelButton.connect("clicked()", self._onCancel)
@@ -41,7 +41,7 @@ class RunView:
         self._statusLabel.styleSheet = _ERROR_STYLE if isError else ""
 
     def showDevice(self, description: str) -> None:
-        self._deviceLabel.text = f"Device: {description}"
+        self._ui.deviceLabel.text = f"Device: {description}"
 
     def askForDevice(self, device: str = "auto") -> None:
         """Show the device. Asking starts the worker, so that torch is loaded before the first click."""
@@ -63,7 +63,7 @@ class RunView:
         self.say("")
         self._setBusy(True)
         try:
-            if self._hasPackages():
+            if self.hasPackages():
                 job = self._job = start()
                 job.onChange = lambda: self._onJobChanged(job, onSuccess)
         except InputError as error:
@@ -81,7 +81,8 @@ class RunView:
             self._job.onChange = lambda: None
             self._job.cancel()
 
-    def _hasPackages(self) -> bool:
+    def hasPackages(self) -> bool:
+        """Offers to install the missing ones. Raises InputError when that fails."""
         missing = self._logic.missingPackages()
         if not missing:
             return True

@@ -64,7 +64,9 @@ def useCompactRows(table: Any) -> None:
     table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
 
 
-def fitHeightToRows(table: Any) -> None:
-    """The table then needs no scroll bar of its own."""
+def fitHeightToRows(table: Any, most: int | None = None) -> None:
+    """The table then needs no scroll bar of its own, unless it has more than `most` rows."""
     rows = table.verticalHeader().length()
+    if most is not None and table.rowCount > most:
+        rows = most * table.rowHeight(0)
     table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows + 2 * table.frameWidth)

@@ -8,6 +8,7 @@ import slicer
 from ShuffleMixerCore.runtime.errors import InputError
 
 _INSTANCES_ATTRIBUTE = "DICOM.instanceUIDs"  # Slicer's DICOM module sets it, and it is saved with the scene
+_ACQUISITION_TRANSFORM = "acquisition transform"  # in the name that the DICOM module gives it
 
 
 def dicomFilesOf(volume: Any) -> list[Path]:
@@ -37,3 +38,14 @@ def modalityOf(volume: Any) -> str | None:
     item = hierarchy.GetItemByDataNode(volume)
     name = slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMSeriesModalityAttributeName()
     return (hierarchy.GetItemAttribute(item, name) or None) if item else None
+
+
+def seriesSpaceOf(volume: Any) -> Any:
+    """The transform node below which the volume lies as its DICOM series does, or None for the world.
+
+    The DICOM module corrects a tilt or uneven gaps with a transform of its own. Any other is the user's.
+    """
+    parent = volume.GetParentTransformNode()
+    if parent is not None and _ACQUISITION_TRANSFORM in parent.GetName():
+        return parent.GetParentTransformNode()
+    return parent

@@ -39,6 +39,19 @@ def framesOf(node: Any) -> list[Any]:
     return [sequence.GetNthDataNode(number) for number in range(sequence.GetNumberOfDataNodes())]
 
 
+def editedFrameOf(node: Any) -> Any:
+    """The frame that a proxy shows and whose changes the browser keeps, or None."""
+    browser = browserOf(node)
+    if browser is None:
+        return None
+    sequence = browser.GetSequenceNode(node)
+    number = max(
+        browser.GetSelectedItemNumber(), 0
+    )  # a new browser shows the first frame without selecting it
+    value = browser.GetMasterSequenceNode().GetNthIndexValue(number)
+    return sequence.GetDataNodeAtValue(value) if browser.GetSaveChanges(sequence) else None
+
+
 def findFrames(volumes: list[Any], roi: Any) -> Frames:
     """Raises InputError unless the model can run on every frame of the first volume's sequence."""
     browser = browserOf(volumes[0])

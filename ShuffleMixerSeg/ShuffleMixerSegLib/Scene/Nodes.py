@@ -4,6 +4,13 @@ from typing import Any
 
 import slicer
 
+GROWTH_KIND_ATTRIBUTE = "ShuffleMixer.Growth.Kind1"
+
+
+def holdsPrediction(segmentation: Any) -> bool:
+    """Whether the growth tab made it, and it is more than the outline of a bleed."""
+    return segmentation.GetAttribute(GROWTH_KIND_ATTRIBUTE) not in (None, "outline")
+
 
 def fileInStudyOf(scan: Any, node: Any) -> None:
     """Put the node beside the scan in the subject hierarchy, where DICOM export expects it."""

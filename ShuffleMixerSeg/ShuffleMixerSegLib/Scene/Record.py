@@ -44,6 +44,7 @@ class Record:
     notAssessed: list[str] = dataclasses.field(default_factory=list)  # names of structures and totals
     confidence: dict[str, float] = dataclasses.field(default_factory=dict)  # by those names
     minConfidence: float = 0.0
+    nodeNames: dict[str, str] = dataclasses.field(default_factory=dict)  # see `namesInWarnings`
 
 
 def writeRecord(node: Any, record: Record) -> None:
@@ -74,6 +75,12 @@ def segmentedVolumes(node: Any) -> list[Any]:
     """The volumes that the node's result came from, as far as they are still in the scene."""
     count = node.GetNumberOfNodeReferences(_VOLUME_ROLE)
     return list(filter(None, (node.GetNthNodeReference(_VOLUME_ROLE, index) for index in range(count))))
+
+
+def namesInWarnings(scans: list[str], others: list[str]) -> dict[str, str]:
+    """Each way in which warnings write these nodes' names, with what a report writes in its place."""
+    ofScans = {written: "<scan>" for name in scans for written in (name, f'"{name}"')}
+    return {f'"{name}"': "<name>" for name in others} | ofScans
 
 
 def resultsInScene() -> dict[Any, Record]:

@@ -52,24 +52,11 @@ class SegmentedScan:
         node, segments = self.segmentation, self.segmentation.GetSegmentation()
         measures = measureSegments(node) if measures is None else measures
         return (
-            (node, _placement(node), readRecord(node)),
+            (node.GetID(), _placement(node), readRecord(node)),
             [(key, each, segments.GetSegment(key).GetTerminology()) for key, each in measures.items()],
-            (self.scan, _placement(self.scan), localIjkToRas(self.scan).tolist()),
+            (self.scan.GetID(), _placement(self.scan), localIjkToRas(self.scan).tolist()),
             self.scan.GetImageData().GetMTime(),
         )
-
-    def segmentIds(self) -> dict[str, str]:
-        """By the name under which each is measured. Segments that share a name are numbered."""
-        segments = self.segmentation.GetSegmentation()
-        ids: dict[str, str] = {}
-        for segmentId in segments.GetSegmentIDs():
-            name = given = (segments.GetSegment(segmentId).GetName() or "").strip() or "unnamed"
-            number = 1
-            while name in ids:
-                number += 1
-                name = f"{given} ({number})"
-            ids[name] = segmentId
-        return ids
 
 
 def ownScan(segmentation: Any) -> Any:
@@ -83,5 +70,5 @@ def _placement(node: Any) -> object:
         return matrix.tolist()
     chain = []
     while (node := node.GetParentTransformNode()) is not None:
-        chain.append((node, node.GetTransformToWorldMTime()))
+        chain.append((node.GetID(), node.GetTransformToWorldMTime()))
     return chain

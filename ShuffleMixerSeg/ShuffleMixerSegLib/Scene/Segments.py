@@ -128,7 +128,7 @@ def measureSegments(node: Any, placedAs: Any = None) -> dict[str, Measure]:
         fingerprint = _fingerprint(segmentId, segment, mask)
         measures[segmentId] = Measure(
             float(np.count_nonzero(mask) * voxelMl),
-            fingerprint == _storedFingerprint(segment),
+            fingerprint == tagOf(segment, _FINGERPRINT_TAG),
             (fingerprint, shifted(_ijkToRas(segment), corner).tolist()),
         )
     return measures
@@ -142,9 +142,28 @@ def segmentMasks(node: Any) -> dict[str, Scan]:
     }
 
 
+def segmentIdsByName(node: Any) -> dict[str, str]:
+    """By the name under which each segment is measured. Segments that share a name are numbered."""
+    segmentation = node.GetSegmentation()
+    ids: dict[str, str] = {}
+    for segmentId in segmentation.GetSegmentIDs():
+        name = given = (segmentation.GetSegment(segmentId).GetName() or "").strip() or "unnamed"
+        number = 1
+        while name in ids:
+            number += 1
+            name = f"{given} ({number})"
+        ids[name] = segmentId
+    return ids
+
+
+def tagOf(segment: Any, name: str) -> str | None:
+    stored = vtk.reference("")
+    return str(stored) if segment.GetTag(name, stored) else None
+
+
 def wasEdited(segmentId: str, segment: Any, mask: np.ndarray) -> bool | None:
     """Whether a model's segment with these voxels was changed since. None if no model made it."""
-    stored = _storedFingerprint(segment)
+    stored = tagOf(segment, _FINGERPRINT_TAG)
     return None if stored is None else stored != _fingerprint(segmentId, segment, mask)
 
 
@@ -251,11 +270,6 @@ def _fingerprint(segmentId: str, segment: Any, mask: np.ndarray) -> str:
     status = int(slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentStatus(segment))
     description = repr((segmentId, segment.GetName(), status, mask.shape))
     return hashlib.sha256(description.encode() + np.packbits(mask).tobytes()).hexdigest()[:16]
-
-
-def _storedFingerprint(segment: Any) -> str | None:
-    stored = vtk.reference("")
-    return str(stored) if segment.GetTag(_FINGERPRINT_TAG, stored) else None
 
 
 def _ijkToRas(segment: Any) -> np.ndarray:

@@ -10,11 +10,13 @@ import vtk
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 
-from ..Panels.BasePanel import BasePanel
+from ..Panels.Measurements.MeasuringPanel import MeasuringPanel
 from ..Panels.ModelSelector import ModelSelector
 from ..Panels.RunView import RunView, duration
 from ..Panels.Widgets import showNode, showProvenance
+from ..Scene.Record import readRecord
 from ..Scene.Scans import scansInScene
+from ..Scene.SegmentedScan import SegmentedScan, ownScan
 from ..Scene.Uncertainty import sliceLayers, uncertaintyOf
 from .BatchView import BatchView
 from .Choices import Choices
@@ -28,7 +30,7 @@ from .VolumeSelectors import VolumeSelectors
 from .WeightsView import NO_WEIGHTS, WeightsView
 
 
-class SegmentPanel(BasePanel):
+class SegmentPanel(MeasuringPanel):
     title = "Segment"
     _logic: SegmentLogic
 
@@ -105,6 +107,7 @@ class SegmentPanel(BasePanel):
         self._choices.forgetScene()
         self._forgetRun()
         self._result.show(None, isNew=False)
+        super()._onSceneClosing()
 
     def _onSceneImporting(self) -> None:
         self._choices.confirmGuesses()
@@ -144,6 +147,8 @@ class SegmentPanel(BasePanel):
         # Out of sight the result is not measured, since that would slow down painting in Segment Editor.
         shown = output if self._entered and not self._run.busy else None
         self._result.show(shown, isNew=shown is not None and shown.GetID() == self._newResultId)
+        source = SegmentedScan(shown, ownScan(shown)) if shown and readRecord(shown) else None
+        self._measurements.show(source, withConfidence=True)
         self._watchChoices(list(filter(None, volumes.values())), options.roi, output)
         if self._entered and not busy:
             self._run.askForDevice(options.device)
@@ -159,7 +164,7 @@ class SegmentPanel(BasePanel):
         return job.canForce and inputs == (self._choices.model(), volumes)
 
     def _watchChoices(self, volumes: list[Any], roi: Any, output: Any) -> None:
-        modified, segmentation = vtk.vtkCommand.ModifiedEvent, slicer.vtkSegmentation
+        modified = vtk.vtkCommand.ModifiedEvent
         moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
         browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
         watched = [(node, modified) for node in (self._choices.settings.node, *browsers)]
@@ -168,18 +173,10 @@ class SegmentPanel(BasePanel):
         if roi is not None:
             watched += [(roi, modified), (roi, moved)]
         if output is not None:
-            events = (
-                modified,
-                moved,
-                segmentation.SegmentModified,
-                segmentation.SegmentRemoved,
-                segmentation.SourceRepresentationModified,
-                segmentation.ContainedRepresentationNamesModified,
-            )
-            watched += [(output, event) for event in events]
+            watched.append((output, modified))
             if uncertaintyOf(output) is not None:
                 watched += [(view, modified) for view in sliceLayers()]
-        self._watch(watched)
+        self._watch([*watched, *self._measurements.watched()])
 
 
 def _problem(card: ModelCard, volumes: dict[str, Any], options: Options) -> str | None:

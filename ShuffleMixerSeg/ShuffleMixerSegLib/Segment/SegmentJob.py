@@ -15,11 +15,13 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Frames import browserOf, framesOf
+from ..Scene.Lesions import forgetRemovedLesions
 from ..Scene.Nodes import fileInStudyOf
 from ..Scene.Record import (
     Record,
     Structure,
     Total,
+    namesInWarnings,
     resultsInScene,
     segmentedVolumes,
     setSegmentedVolumes,
@@ -27,6 +29,7 @@ from ..Scene.Record import (
 )
 from ..Scene.Roi import regionOf
 from ..Scene.Scans import toModel, warningsAboutVolumes
+from ..Scene.SegmentedScan import ownScan
 from ..Scene.Segments import (
     SEGMENTATION_CLASS,
     canHoldResult,
@@ -102,6 +105,8 @@ class SegmentJob(Job[messages.SegmentResult]):
             )
 
         node = self._destination()
+        if ownScan(node) is not self._reference:
+            forgetRemovedLesions(node)
         ids = replaceUntouched(node, segments, self._reference)
         for label in self._card.labels:
             if label.value in segments and segments[label.value].GetName() != label.name:
@@ -190,7 +195,17 @@ class SegmentJob(Job[messages.SegmentResult]):
             notAssessed=list(answer.not_assessed),
             confidence=answer.confidence,
             minConfidence=self._card.expects.min_confidence,
+            nodeNames=self._nodeNames(),
         )
+
+    def _nodeNames(self) -> dict[str, str]:
+        """An export takes them out of the warnings, also after the nodes have been renamed."""
+        scans = [
+            *(each.name for each in self._message.inputs.values()),
+            *(v.GetName() for v in self._volumes.values()),
+        ]
+        others = [node.GetName() for node in (self._options.roi, self._output) if node]
+        return namesInWarnings(scans, others)
 
     def _problemWithOutput(self, output: Any) -> str | None:
         if browserOf(output) is not None:

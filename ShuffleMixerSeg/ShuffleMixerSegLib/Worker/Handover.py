@@ -1,5 +1,6 @@
 """Writing a scan and its segments for the worker, which reads them with `load_segmented_scan`."""
 
+import contextlib
 import itertools
 import tempfile
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import slicer
 
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Dicom import modalityOf
+from ..Scene.Nodes import holdsPrediction
 from ..Scene.Record import Record, readRecord, segmentedVolumes
 from ..Scene.Scans import Scan, localIjkToRas, matrixOf, transformBetween
 from ..Scene.SegmentedScan import SegmentedScan, ownScan
-from ..Scene.Segments import segmentMasks, wasEdited
+from ..Scene.Segments import segmentIdsByName, segmentMasks, tagOf, wasEdited
 from ..Scene.Warps import matrixWithin, regularGrid, resamplingOf
 from .Job import explainedScratchErrors
 
@@ -34,7 +38,7 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         scanFile = write(scan, volume, f'"{volume.GetName()}"')
         segments = tuple(
             _described(write(masks[key], node, name), node, key, masks[key], record)
-            for name, key in source.segmentIds().items()
+            for name, key in segmentIdsByName(node).items()
             if key in masks
         )
     isWarped = any(each.warp for each in (scanFile, *(segment.mask for segment in segments)))
@@ -43,7 +47,7 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         segments=segments,
         name=f'"{node.GetName()}"',
         modality=modalityOf(volume),
-        run=record and _run(record),
+        run=_run(record) if record else None,
         warnings=(*_warnings(source, record), *[_WARPED] * isWarped),
     )
 
@@ -75,6 +79,10 @@ class _Writer:
 def _described(
     file: messages.VolumeFile, node: Any, segmentId: str, mask: Scan, record: Record | None
 ) -> messages.SegmentFile:
+    from ShuffleMixerCore.files.segment_origin import (
+        ORIGIN_TAG,
+    )  # it needs scipy, which would slow Slicer's start
+
     segment = node.GetSegmentation().GetSegment(segmentId)
     edited = wasEdited(segmentId, segment, mask.voxels)
     labels = {each.segmentId: each.name for each in record.structures} if record else {}
@@ -85,12 +93,16 @@ def _described(
         terminology=segment.GetTerminology() or "",
         label=labels.get(segmentId),
         edited=True if record and edited is None else edited,  # the user added it to a model's result
+        origin=tagOf(segment, ORIGIN_TAG) or "",
     )
 
 
 def _run(record: Record) -> messages.ModelRun:
+    model = record.model
+    with contextlib.suppress(InputError):  # the worker warns of a model that is gone
+        model = str(find_model(model))
     return messages.ModelRun(
-        record.model, record.modelTitle, record.confidence, tuple(record.notAssessed), tuple(record.warnings)
+        model, record.modelTitle, record.confidence, tuple(record.notAssessed), tuple(record.warnings)
     )
 
 
@@ -105,6 +117,10 @@ def _warnings(source: SegmentedScan, record: Record | None) -> list[str]:
             if isChannel
             else "The labels were made on another scan than the one that is measured. Check that both "
             "show the same patient, and that the outlines fit."
+        )
+    if holdsPrediction(source.segmentation):
+        warnings.append(
+            "These segments hold a prediction of hematoma growth. They are not findings in the scan."
         )
     if record and record.roi is not None:
         warnings.append("The model marked only what lies in an ROI. The figures count only that part.")

@@ -22,11 +22,11 @@ class SegmentedScanJob(Job[_Answer]):
         self._sources = sources
 
     def _submit(self) -> None:
-        self._states = [source.state() for source in self._sources]
+        self.states = [source.state() for source in self._sources]
         self._requestId = self._worker.submit(self._request({}, self._folder), self._onEvent)
 
     def _requireUnchangedVolumes(self) -> None:
-        for source, state in zip(self._sources, self._states, strict=True):
+        for source, state in zip(self._sources, self.states, strict=True):
             if source.state() != state:
                 raise InputError(
                     f'"{source.segmentation.GetName()}" or its scan was changed or moved meanwhile, so the '

@@ -62,7 +62,9 @@ def test_the_choices_come_back(panel, open_scene):
 
 def test_a_result_comes_back_with_its_origin_warnings_and_edits(panel, open_scene):
     shown, masks = open_scene("edited")
-    assert panel.table() == shown["table"]
+    table = panel.table()
+    assert table.pop("drawn by the user").endswith("(added)")  # release 1 left it out
+    assert table == shown["table"]
     assert panel.shown("warnings") == shown["warnings"]
     assert all(words in panel.shown("origin") for words in ("on crop", '"box"', "fast"))
     assert panel.ui.leastCertainButton.enabled

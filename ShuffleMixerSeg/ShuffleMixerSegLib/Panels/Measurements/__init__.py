@@ -1,0 +1,1 @@
+"""The table of a segmentation's figures, its lesions and its export, which two tabs show."""
