@@ -15,7 +15,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 
 _SLICES, _PIXELS = 7, 64  # that are compared; the pixels along each side
-_MAX_DIFFERENCE = 0.25  # of the values' standard deviation; resampling an uneven series blurs it
+_MAX_DIFFERENCE = 0.25  # of the values' standard deviation; an uneven series has been resampled
 
 
 def series_in(files: Sequence[str], scan: Volume, progress: Progress) -> list[Series]:

@@ -9,7 +9,8 @@ def resampled(
 ) -> np.ndarray:
     """`indices` (K, J, I, 3) holds the index into `voxels` of every `steps`-th voxel of the result.
 
-    Booleans take the nearest voxel and other values are interpolated. Outside lies the lowest value.
+    Each takes the nearest voxel, so that a segment keeps the intensities that it was drawn on. Outside the
+    array lies its lowest value.
     """
     is_mask = voxels.dtype == bool
     source = voxels.view(np.uint8) if is_mask else voxels
@@ -18,7 +19,7 @@ def resampled(
     last = np.reshape(voxels.shape, (3, 1, 1)) - 0.5
     for k, weights in enumerate(along_k):
         at = along_j @ np.tensordot(weights, indices, 1).transpose(2, 0, 1) @ along_i.T
-        ndimage.map_coordinates(source, at, result[k], order=0 if is_mask else 1, mode="nearest")
+        ndimage.map_coordinates(source, at, result[k], order=0, mode="nearest")
         result[k][((at < -0.5) | (at >= last)).any(axis=0)] = outside
     return result.view(voxels.dtype)
 

@@ -125,7 +125,7 @@ def test_a_tilted_or_uneven_series_is_measured_where_its_slices_lie(measurer, un
     shifts = np.c_[0 * depths, 0.3 * (depths - 20), depths - 2.5 * np.arange(30)]
     scan = addNoise(AXIAL)
     ball, top = ellipsoid(scan, 14, (0, 0, -16), shifts), ellipsoid(scan, 9, (0, 12, 33), shifts)
-    slicer.util.arrayFromVolume(scan)[ellipsoid(scan, 19, (0, 0, -16), shifts)] = 60
+    slicer.util.arrayFromVolume(scan)[ball] = 60
     node = addSegmentation(scan)
     draw(node, "ball", ball, scan)
     draw(node, "top", top, scan)

@@ -18,6 +18,7 @@ _FIT_SAMPLES = (96, 9, 9)  # along K, J and I
 _LINEAR_WITHIN_MM = 0.01
 _LATTICE_MM = (2, 8, 8)  # finest along K, where uneven gaps put kinks into the warp
 _THINNEST_PERCENTILE = 10  # one thin slice does not set the spacing
+_SPLIT_MM, _MAX_SPLIT_SLICES = 1, 200
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ def regularGrid(scan: Scan, transform: Any) -> np.ndarray:
         extent = depths[-1] - depths[0]
         ijkToRas = shifted(ijkToRas, (0, 0, depths[0]))
         thinnest = np.percentile(np.abs(np.diff(depths)), _THINNEST_PERCENTILE)
-        ijkToRas[:, 2] *= extent / max(1, round(extent / max(thinnest, 0.1)))
+        # Thick slices are split, since each end of a structure is rounded to a whole slice of the grid.
+        split = min(abs(extent) * np.linalg.norm(ijkToRas[:3, 2]) / _SPLIT_MM, _MAX_SPLIT_SLICES)
+        ijkToRas[:, 2] *= extent / round(max(1, split, extent / max(thinnest, 0.1)))
     return ijkToRas
 
 
