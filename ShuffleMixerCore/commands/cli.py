@@ -125,6 +125,19 @@ def _measure_options(measure: argparse.ArgumentParser) -> None:
     add("--series", help="the series to take, where a DICOM folder holds several")
 
 
+def _compare_options(compare: argparse.ArgumentParser) -> None:
+    add = compare.add_argument
+    for date, which in (("prior", "earlier"), ("current", "later")):
+        add(f"--{date}", required=True, nargs="+", metavar="SCAN", help=f"the {which} scan, as for segment")
+        add(f"--{date}-labels", type=plain_path, metavar="FILE", help="a label map, .seg.nrrd or DICOM SEG")
+        add(f"--{date}-series", action="append", default=[], metavar="S", help="as --series of segment")
+    add("--output", required=True, type=plain_path, help="a folder for comparison.json and comparison.pdf")
+    add("--model", help="segments a scan that has no labels, and names the values of label maps")
+    add("--force", action="store_true", help="segment even a scan that does not suit the model")
+    add("--same-patient", action="store_true", help="compare even if the DICOM names different patients")
+    add("--patient", action="store_true", help="name the patient and the scans' files in the results")
+
+
 def _case_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, help=_MODEL_HELP)
@@ -154,6 +167,7 @@ def _parser() -> argparse.ArgumentParser:
     _segment_options(command("segment", "Segment one scan."))
     _batch_options(command("batch", "Segment every case in a folder."))
     _measure_options(command("measure", "Measure a segmentation, and write a report.", computes=False))
+    _compare_options(command("compare", "Compare two dates of one patient, and write a report."))
 
     growth = command("predict-growth", "Preview where a brain hematoma may spread, if it expands.")
     growth.add_argument(

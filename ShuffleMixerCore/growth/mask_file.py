@@ -7,12 +7,11 @@ import numpy as np
 
 from ShuffleMixerCore.files.label_maps import is_slicer_segmentation, read_label_map, segment_fields
 from ShuffleMixerCore.files.reading import read_stack
+from ShuffleMixerCore.growth.blood import names_blood
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.channels import words
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
-
-_BLOOD_WORDS = {"hematoma", "haematoma", "hemorrhage", "haemorrhage", "bleed", "ich", "baseline"}
 
 
 def read_mask(path: Path, progress: Progress = SILENT) -> Volume:
@@ -20,7 +19,7 @@ def read_mask(path: Path, progress: Progress = SILENT) -> Volume:
     if not is_slicer_segmentation(path):
         return read_label_map(path, progress)
     layers, segments = read_stack(path, progress), segment_fields(path) or []
-    named = [segment for segment in segments if _BLOOD_WORDS & set(words(segment.get("Name", "")))]
+    named = [segment for segment in segments if _is_hematoma(segment.get("Name", ""))]
     if len(chosen := segments if len(segments) == 1 else named) != 1:
         raise InputError(
             f"{path} has {len(segments)} segments, and {len(named)} of them are named as a hematoma. "
@@ -31,3 +30,7 @@ def read_mask(path: Path, progress: Progress = SILENT) -> Volume:
     except (ValueError, IndexError) as error:
         raise InputError(f"The segments in {path} are damaged. Save it again from Slicer.") from error
     return replace(layer, voxels=(layer.voxels == value).astype(np.uint8))
+
+
+def _is_hematoma(name: str) -> bool:
+    return names_blood(name) or "baseline" in words(name)

@@ -1,6 +1,7 @@
 """The stage `register`: undoing the patient's motion between the channels of one exam."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,23 @@ def register(volumes: Mapping[str, Volume], progress: Progress) -> tuple[dict[st
                 progress.update(done / len(others))
     step = Registered(transforms)
     return step.moved(volumes), step
+
+
+def rigid_fits(fixed: Volume, moving: Volume) -> Iterator[np.ndarray]:
+    """Candidates for the transform from `moving` to `fixed`, two heads that were scanned on different days.
+
+    They start from the heads' centers, from their tops, since one scan may end higher, and from the headers.
+    """
+    if not (_shows_something(fixed) and _shows_something(moving)):
+        return
+    pyramid = _Pyramid.of(fixed)
+    here, there = pyramid.points[:3], _Pyramid.of(moving).points[:3]
+    centers = here.mean(axis=1) - there.mean(axis=1)
+    for shift in (centers, (*centers[:2], here[2].max() - there[2].max()), (0, 0, 0)):
+        start = np.eye(4)
+        start[:3, 3] = shift
+        with suppress(InputError):  # from this start they hardly overlap
+            yield _to_fixed(pyramid, _Pyramid.of(Volume(moving.voxels, start @ moving.affine))) @ start
 
 
 def _shows_something(volume: Volume) -> bool:

@@ -21,6 +21,7 @@ _MIN_SHARE_IN_FIRST = 0.5  # of another channel's tissue, which may go on into t
 # Any two heads are alike, so the edges inside them correlate by up to about 0.2.
 _MIN_FIT, _CHANCE_FIT, _SURE_FIT = 0.1, 0.2, 0.3
 _MIRRORED_GAIN, _UNRELATED_GAIN = 1.2, 0.75
+_SURE_RESCAN_FIT = 0.5  # in one and the same sequence, two people's heads reach 0.3
 _REMEDY = "Check that all are of one examination, and convert them again from their source."
 
 
@@ -58,6 +59,18 @@ def registration_warnings(
                 f"{first.name}. Registration is tested up to {TESTED_DEGREES} degrees and {TESTED_MM} mm. "
                 "Check that both are of one examination, and that the mask fits the anatomy.",
             )
+
+
+def rescan_fault(first: Volume, other: Volume) -> Kind | None:
+    """What is wrong, if anything, with two registered scans of one head from different days."""
+    first, sample = _on_first_grid(_coarse(first), [_coarse(other)])
+    (fit,) = edge_fits(first, [sample])
+    if fit and _is_mirrored(fit):
+        return Kind.MIRRORED
+    if fit is None or fit.plain < _SURE_FIT or misaligned(_overlap(first, sample), share_edges=True):
+        return Kind.MISALIGNED
+    is_sure = fit.plain >= _SURE_RESCAN_FIT or fit.mirrored < _UNRELATED_GAIN * fit.plain
+    return None if is_sure else Kind.MISALIGNED
 
 
 def _is_mirrored(fit: EdgeFit) -> bool:

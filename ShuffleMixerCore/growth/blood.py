@@ -1,0 +1,13 @@
+"""Telling blood from the edema around it by a segment's name."""
+
+import re
+
+from ShuffleMixerCore.models.channels import words
+
+_BLOOD = re.compile(r"(ha?ematoma|ha?emorrhage|bleed|bleeding|ich|ivh|iph|sdh|edh)s?\d*")
+_EDEMA = re.compile(r"(o?edema|phe)s?\d*")
+
+
+def names_blood(name: str) -> bool:
+    """`hematoma with edema` does not."""
+    return any(map(_BLOOD.fullmatch, words(name))) and not any(map(_EDEMA.fullmatch, words(name)))
