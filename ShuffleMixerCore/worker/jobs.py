@@ -15,7 +15,7 @@ from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import segment
-from ShuffleMixerCore.worker import growth_jobs, messages
+from ShuffleMixerCore.worker import compare_jobs, growth_jobs, messages
 from ShuffleMixerCore.worker.arrays import load_volume, save_array
 
 
@@ -100,4 +100,5 @@ _HANDLERS: dict[type[messages.Request], Callable[[Any, Progress], messages.Resul
     messages.OutlineRequest: growth_jobs.outline,
     messages.GrowthRequest: growth_jobs.predict,
     messages.CompareRequest: growth_jobs.compare,
+    messages.TwoDatesRequest: compare_jobs.compare_dates,
 }

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from ShuffleMixerCore.inference.quality import Quality
+from ShuffleMixerCore.reporting.comparison.changes import Changes
 from ShuffleMixerCore.reporting.measurements import Measurements
 from ShuffleMixerCore.runtime.records import decode
 
@@ -304,6 +305,36 @@ class CompareRequest(Request):
     follow_up_ct: VolumeFile
     follow_up_mask: VolumeFile
     output: str  # the folder for the result's files
+
+
+@dataclass(frozen=True)
+class DateFiles:
+    source: SegmentedScanFiles
+    private_names: tuple[str, ...]  # are taken out of the warnings of the model's run
+    patient: dict[str, str]  # empty unless the user has asked for it
+
+
+@dataclass(frozen=True)
+class TwoDatesResult(Result):
+    """If the scans did not register, there is no `registered_prior` and no mask."""
+
+    changes: Changes
+    registered_prior: VolumeFile | None
+    masks: dict[str, dict[str, VolumeFile]]  # by structure, then by "grew", "shrank" and "unchanged"
+    files: tuple[str, ...]
+    intensity_window: tuple[float, float] | None  # for head CTs, whose automatic window hides blood
+
+
+@dataclass(frozen=True)
+class TwoDatesRequest(Request):
+    type_name, result_class = "two-dates", TwoDatesResult
+    prior: DateFiles
+    current: DateFiles
+    interval_days: float | None
+    noise_of: str | None  # the model that made both segmentations, if its noise applies to them
+    warnings: tuple[str, ...]
+    folder: str  # for the result's arrays
+    output: str | None  # the folder for the JSON and the PDF
 
 
 class ProtocolError(Exception):

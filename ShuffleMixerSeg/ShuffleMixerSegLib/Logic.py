@@ -1,10 +1,11 @@
 """The module's logic, as scripts get it from `slicer.util.getModuleLogic("ShuffleMixerSeg")`."""
 
+from .Compare.Logic import CompareLogic
 from .Growth.Logic import GrowthLogic
 from .Segment.Logic import SegmentLogic
 
 
-class ShuffleMixerSegLogic(SegmentLogic):
+class ShuffleMixerSegLogic(SegmentLogic, CompareLogic):
     def __init__(self) -> None:
         super().__init__()
         self.growth = GrowthLogic(self.worker)

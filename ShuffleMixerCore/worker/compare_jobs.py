@@ -1,0 +1,69 @@
+"""What the worker does for the tab Compare."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ShuffleMixerCore.growth.head import BRAIN_WINDOW
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.noise import read_noise
+from ShuffleMixerCore.reporting.comparison import wording
+from ShuffleMixerCore.reporting.comparison.comparing import compare
+from ShuffleMixerCore.reporting.comparison.files import checked_outputs, write_comparison
+from ShuffleMixerCore.reporting.measuring import measure
+from ShuffleMixerCore.reporting.report import Report
+from ShuffleMixerCore.runtime.privacy import without_names
+from ShuffleMixerCore.runtime.progress import Progress
+from ShuffleMixerCore.worker import messages
+from ShuffleMixerCore.worker.arrays import save_array
+from ShuffleMixerCore.worker.segmented_scans import load_segmented_scan
+
+
+def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> messages.TwoDatesResult:
+    outputs = checked_outputs(Path(request.output)) if request.output else []
+    comparison = compare(
+        _report(request.prior, progress.part(0, 0.1, "Measuring")),
+        _report(request.current, progress.part(0.1, 0.2, "Measuring")),
+        progress.part(0.2, 0.85),
+        noise=read_noise(find_model(request.noise_of)) if request.noise_of else None,
+        interval_days=request.interval_days,
+        warnings=request.warnings,
+    )
+    finishing = progress.part(0.85, 1, "Writing" if outputs else "Finding what changed")
+    finishing.update(0)
+    if outputs:
+        write_comparison(comparison, outputs)
+
+    def saved(name: str, voxels: np.ndarray, affine: np.ndarray) -> messages.VolumeFile:
+        return messages.VolumeFile(
+            save_array(voxels, Path(request.folder, f"{name}.npy")), affine.tolist(), name
+        )
+
+    masks: dict[str, dict[str, messages.VolumeFile]] = {}
+    prior = None
+    if scans := comparison.scans:
+        prior = saved("prior", scans.prior.voxels, scans.prior.affine)
+        for index, structure in enumerate(wording.shown_structures(comparison.changes)):
+            change = vars(scans.change_masks(comparison.pairs[structure.name]))
+            masks[structure.name] = {
+                part: saved(f"{part}-{index}", mask.voxels, mask.affine)
+                for part, mask in change.items()
+                if mask.count
+            }
+    return messages.TwoDatesResult(
+        comparison.changes,
+        prior,
+        masks,
+        tuple(map(str, outputs)),
+        BRAIN_WINDOW if comparison.are_head_cts else None,
+    )
+
+
+def _report(date: messages.DateFiles, progress: Progress) -> Report:
+    scan, segments, warnings = load_segmented_scan(date.source)
+    of_run = without_names(segments.warnings, dict.fromkeys(date.private_names, "<name>"))
+    measurements = measure(scan, segments, date.source.modality, progress)
+    return Report(
+        scan, replace(segments, warnings=tuple(of_run)), measurements, None, date.patient, tuple(warnings)
+    )

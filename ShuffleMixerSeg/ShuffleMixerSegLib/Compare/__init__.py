@@ -1,0 +1,1 @@
+"""The tab Compare: two dates of one patient."""
