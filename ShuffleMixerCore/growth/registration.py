@@ -1,7 +1,7 @@
 """Rigid registration of a follow-up head CT to its baseline."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -9,11 +9,15 @@ import SimpleITK as sitk
 from ShuffleMixerCore.growth.head import Head, windowed
 from ShuffleMixerCore.imaging.grids import affine_at, box_around, distance_to, shape_at
 from ShuffleMixerCore.imaging.itk_images import matrix_of, ras_image
+from ShuffleMixerCore.imaging.orientation import Orientation
 from ShuffleMixerCore.imaging.resampling import onto_grid, resize
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 MIN_CORRELATION = 0.88  # one head resliced reaches 0.97; shifted by 3 mm, under 0.85; another head, 0.65
+# A head CT correlates with its own mirror image by up to about 0.9, which passes as registered. A bleed would
+# then seem to have changed sides.
+_SURE_CORRELATION, _MIRRORED_GAIN = 0.96, 0.02
 _SPACING_MM = 2.0
 _SKULL_MM = 8.0  # only this far around the cavity counts: the jaw, the neck and the head rest move
 _SAMPLES = 12_000
@@ -25,19 +29,26 @@ class Registration:
     """`to_baseline` takes the follow-up's RAS to the baseline's.
 
     `agreement` is the correlation of the two scans in a brain window, within and just around the skull.
+    `is_mirrored` says that they fit clearly better once left and right are exchanged in one.
     """
 
     to_baseline: np.ndarray
     agreement: float
+    is_mirrored: bool = False
 
     @property
     def is_good(self) -> bool:
-        return self.agreement >= MIN_CORRELATION
+        return self.agreement >= MIN_CORRELATION and not self.is_mirrored
 
     def moved(self, volume: Volume) -> Volume:
         return Volume(volume.voxels, self.to_baseline @ volume.affine, volume.name)
 
     def describe_failure(self, baseline: str, follow_up: str) -> str:
+        if self.is_mirrored:
+            return (
+                f"{follow_up} seems to be mirrored left to right against {baseline}. "
+                "Convert both again from DICOM."
+            )
         return (
             f"{follow_up} registers badly to {baseline}: they correlate to {self.agreement:.2f}, "
             f"under {MIN_CORRELATION}. Check that they show the same patient, with no surgery between."
@@ -61,6 +72,22 @@ class _Coarse:
 
 
 def register(baseline: Head, follow_up: Head, progress: Progress = SILENT) -> Registration:
+    found = _best_fit(baseline, follow_up, progress.part(0, 0.5))
+    if found.agreement >= _SURE_CORRELATION:
+        return found
+    mirrored = _best_fit(baseline, _mirrored(follow_up), progress.part(0.5, 1))
+    return replace(
+        found, is_mirrored=mirrored.agreement > max(found.agreement + _MIRRORED_GAIN, MIN_CORRELATION)
+    )
+
+
+def _mirrored(head: Head) -> Head:
+    axis = Orientation.of(head.ct.affine).axes[0]
+    voxels, bone, cavity = (np.flip(each, axis) for each in (head.ct.voxels, head.bone, head.cavity))
+    return Head(head.ct.with_voxels(voxels), bone, cavity, head.brain_hu)
+
+
+def _best_fit(baseline: Head, follow_up: Head, progress: Progress) -> Registration:
     fixed, moving = _Coarse.of(baseline), _Coarse.of(follow_up)
     if baseline.ct.shares_grid(follow_up.ct) and _dice(baseline.bone, follow_up.bone) > 0.99:
         # Registered already, and resampling would only blur the mask.

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ShuffleMixerCore.growth.head import Head, examine_head
-from ShuffleMixerCore.growth.registration import MIN_CORRELATION, register
-from ShuffleMixerCore.imaging.orientation import Orientation
+from ShuffleMixerCore.growth.head import examine_head
+from ShuffleMixerCore.growth.registration import register
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.preprocessing.registration import rigid_fits
 from ShuffleMixerCore.runtime.errors import InputError
@@ -17,9 +16,6 @@ from ShuffleMixerCore.segmentation.checks.hounsfield import is_ct
 from ShuffleMixerCore.segmentation.checks.registration_warnings import rescan_fault
 
 _HEAD_SECTION_CM2 = (60, 450)  # from a stripped infant's brain to a large head
-# A head CT correlates with its own mirror image by up to about 0.9, which passes as registered. A bleed would
-# then seem to have changed sides.
-_SURE_CORRELATION, _MIRRORED_GAIN = 0.96, 0.02
 _SAME_IMAGE_SHARE = 0.95  # of the tissue's voxels
 
 _NO_HEADS = "Only whole heads are registered, and {} not recognized as one."
@@ -64,21 +60,10 @@ def _align_cts(prior: Volume, current: Volume, progress: Progress) -> Alignment:
         progress.update(0.2 * len(heads))
     if len(heads) < 2:
         return _no_heads("prior" in heads, "current" in heads)
-    registration = register(heads["current"], heads["prior"], progress.part(0.4, 0.7))
-    if registration.agreement < _SURE_CORRELATION and (
-        register(heads["current"], _mirrored(heads["prior"]), progress.part(0.7, 1)).agreement
-        > max(registration.agreement + _MIRRORED_GAIN, MIN_CORRELATION)
-    ):
-        return Alignment(reason=_MIRRORED, are_head_cts=True)
+    registration = register(heads["current"], heads["prior"], progress.part(0.4, 1))
     if not registration.is_good:
-        return Alignment(reason=_NO_FIT, are_head_cts=True)
+        return Alignment(reason=_MIRRORED if registration.is_mirrored else _NO_FIT, are_head_cts=True)
     return Alignment(registration.to_baseline, are_head_cts=True)
-
-
-def _mirrored(head: Head) -> Head:
-    axis = Orientation.of(head.ct.affine).axes[0]
-    voxels, bone, cavity = (np.flip(each, axis) for each in (head.ct.voxels, head.bone, head.cavity))
-    return Head(head.ct.with_voxels(voxels), bone, cavity, head.brain_hu)
 
 
 def _align_mrs(prior: Volume, current: Volume, progress: Progress) -> Alignment:

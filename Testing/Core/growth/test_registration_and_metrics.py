@@ -4,8 +4,9 @@ from Support.heads import AT_THE_SKULL, made_up_head
 from Support.phantoms import AXIS_ORDERS, reoriented
 
 from ShuffleMixerCore.evaluation.growth import DILATIONS_MM, dilated, dilation_docs, outcome_map, score_growth
+from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.growth.head import examine_head
-from ShuffleMixerCore.growth.registration import register
+from ShuffleMixerCore.growth.registration import MIN_CORRELATION, register
 from ShuffleMixerCore.imaging.volume import Volume
 
 
@@ -25,6 +26,14 @@ def test_a_moved_follow_up_is_laid_over_its_baseline(patient, seed):
 def test_another_patients_head_registers_badly(patient):
     other = Volume(patient.ct.voxels, np.diag([1.12, 0.9, 1.1, 1]) @ patient.ct.affine)
     assert not register(examine_head(patient.ct), examine_head(other)).is_good
+
+
+def test_a_mirrored_follow_up_is_not_good_although_it_correlates(real_data):
+    ct = read_volume(real_data / "bleeds" / "imagesTr" / "bleed0002.nii.gz")
+    registration = register(examine_head(ct), examine_head(ct.with_voxels(ct.voxels[::-1])))
+    assert registration.agreement > MIN_CORRELATION
+    assert not registration.is_good
+    assert "b seems to be mirrored left to right against a" in registration.describe_failure("a", "b")
 
 
 def test_the_metrics_of_slabs_with_known_overlap(patient):
