@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.files.inputs import Hints, bind_inputs
+from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard, read_card
-from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.noise import read_noise
+from ShuffleMixerCore.models.library import CATALOG, find_model
+from ShuffleMixerCore.models.noise import Noise, read_noise
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.reporting.case import scan_at
 from ShuffleMixerCore.reporting.comparison import wording
@@ -31,10 +32,6 @@ def run(options: Namespace) -> None:
         exams = [_exam(options, date, card, progress.part(0, 0, "Finding the scans")) for date in DATES]
         outputs = checked_outputs(options.output, [file for exam in exams for file in exam.files()])
         interval, warnings = check_exams(exams[0], exams[1], options.same_patient)
-        is_whole_run = card and all(
-            not exam.labels and len(exam.sources) == len(card.channels) for exam in exams
-        )
-        noise = read_noise(folder) if folder and is_whole_run else None
         segmenter = None
         if folder and not all(exam.labels for exam in exams):
             segmenter = Segmenter(load_model(folder), choose_device(options.device), force=options.force)
@@ -44,6 +41,7 @@ def run(options: Namespace) -> None:
             )
             for exam, date, start in zip(exams, DATES, (0, 0.3), strict=True)
         )
+        noise = _noise(prior.segments, current.segments, folder)
         comparison = compare(
             prior, current, progress.part(0.6, 0.9), noise=noise, interval_days=interval, warnings=warnings
         )
@@ -73,6 +71,12 @@ def _exam(options: Namespace, date: str, card: ModelCard | None, progress: Progr
     else:
         raise InputError(f"--{date} takes one scan with its labels, and several were named. Give one.")
     return Exam(sources, labels, tuple(warnings))
+
+
+def _noise(prior: SegmentSet, current: SegmentSet, folder: Path | None) -> Noise | None:
+    """Without the `folder` of `--model`, a card is the catalog's."""
+    noise = read_noise(folder or CATALOG / prior.card.name) if prior.card else None
+    return noise if noise and noise.model_sha256 == prior.model_sha256 == current.model_sha256 else None
 
 
 def _print(changes: Changes) -> None:

@@ -95,8 +95,13 @@ def _read_slicer_file(path: Path, scan: Volume, card: ModelCard | None, progress
     read = SegmentSet(tuple(segments), str(path), card, confidence, warnings=stored_warnings(path))
     if run is None:
         return read
+    made = list(filter(None, origins))
+    is_of_one_model = all(each.model_sha256 == run.model_sha256 for each in made)
     return replace(
-        read, not_assessed=run.not_assessed, deleted=max(run.segments - sum(map(bool, origins)), 0)
+        read,
+        not_assessed=run.not_assessed,
+        deleted=max(run.segments - len(made), 0),
+        model_sha256=run.model_sha256 if is_of_one_model else None,
     )
 
 

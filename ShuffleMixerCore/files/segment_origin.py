@@ -22,6 +22,7 @@ class Origin:
     """`digest` is of the segment as the model made it, and `segments` counts those of the same run.
 
     `confidence` has the segment's own, and those of its totals and their other parts.
+    `model_sha256` is as in a SegmentSet.
     """
 
     model: str
@@ -31,6 +32,7 @@ class Origin:
     segments: int
     confidence: dict[str, float]
     not_assessed: tuple[str, ...]
+    model_sha256: str | None = None
 
     @classmethod
     def of_tag(cls, text: str) -> "Origin | None":
@@ -54,6 +56,7 @@ def origin_tags(segments: SegmentSet, card: ModelCard) -> dict[int, str]:
             len(segments.segments),
             related,
             segments.not_assessed,
+            segments.model_sha256,
         )
         tags[value] = f"{ORIGIN_TAG}:{quote(json.dumps(asdict(origin), separators=(',', ':')), safe=',[]{}')}"
     return tags

@@ -44,7 +44,8 @@ class SegmentSet:
 
     The rest is what is known of the run that made it: the model's `card`, the `confidence` by the name of a
     label or total, the names that were `not_assessed`, the run's `warnings`, and how many of its segments
-    were `deleted`, where a file no longer has their names.
+    were `deleted`, where a file no longer has their names. With a `model_sha256`, the noise of those very
+    weights holds for it.
     """
 
     segments: tuple[Segment, ...]
@@ -54,6 +55,7 @@ class SegmentSet:
     not_assessed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     deleted: int = 0
+    model_sha256: str | None = None
 
     def __post_init__(self) -> None:
         distinct: dict[str, Segment] = {}

@@ -17,6 +17,7 @@ from ShuffleMixerCore.models.card import (
     write_card,
 )
 from ShuffleMixerCore.models.library import catalog_names, require_weights
+from ShuffleMixerCore.models.noise import NOISE_FILE, model_sha256
 from ShuffleMixerCore.models.stage_models import stage_folders, with_located_models
 from ShuffleMixerCore.models.stages import ModelStage
 from ShuffleMixerCore.networks.build import build_network, least_weights
@@ -28,8 +29,11 @@ STAGES_FOLDER = "stages"
 
 @dataclass(frozen=True)
 class Model:
+    """`sha256` is that of its files as they were loaded. Only a model whose noise was measured has one."""
+
     card: ModelCard
     network: nn.Module
+    sha256: str | None = None
 
 
 def new_network(card: ModelCard) -> nn.Module:
@@ -55,7 +59,7 @@ def load_model(folder: Path) -> Model:
         network.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(misfit) from error
-    return Model(card, network.eval())
+    return Model(card, network.eval(), model_sha256(folder) if (folder / NOISE_FILE).is_file() else None)
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:

@@ -42,7 +42,11 @@ def write_label_file(
 def as_segments(result: Segmentation, card: ModelCard) -> SegmentSet:
     untouched = SegmentSet.of_label_map(result.labels, card, edited=False)
     return replace(
-        untouched, name="the result", confidence=result.confidence, not_assessed=result.not_assessed
+        untouched,
+        name="the result",
+        confidence=result.confidence,
+        not_assessed=result.not_assessed,
+        model_sha256=result.model_sha256,
     )
 
 

@@ -55,6 +55,8 @@ class Segmentation:
     Both are None unless asked for, and the point also when nothing is uncertain.
     `not_assessed` names the labels and totals that the given channels cannot show. Their volumes are 0.
     `stages` is None unless asked for. `confidence` is by the name of each label and total that was found.
+    `model_sha256` is the model's, if it ran as its noise is measured: at the standard quality, on all of its
+    channels and without a region.
     """
 
     labels: Volume
@@ -67,6 +69,7 @@ class Segmentation:
     not_assessed: tuple[str, ...] = ()
     stages: StageResults | None = None
     confidence: dict[str, float] = field(default_factory=dict)
+    model_sha256: str | None = None
 
 
 def segment(
@@ -156,7 +159,11 @@ class _Job:
 
     def _run(self, device: Device, held: StageWarnings) -> Segmentation:
         card, selection, end = self.model.card, self.selection, self._restored_share
-        merged = merges(card, without_blanks(self.volumes))
+        usable = without_blanks(self.volumes)
+        merged = merges(card, usable)
+        is_standard = (
+            self.options.quality == "standard" and not selection and len(usable) == len(card.channels)
+        )
         inferred = with_cpu_fallback(partial(self._run_inference, merged, held), device, self.progress)
         labels = whole = inferred.scan.inverse(inferred.labels)
         if specks_ml := remove_specks(whole, card.min_component_ml):
@@ -194,6 +201,7 @@ class _Job:
             totals=totals,
             confidence=confidence,
             not_assessed=lacking,
+            model_sha256=self.model.sha256 if is_standard else None,
             stages=StageResults.of(inferred.scan) if self.options.stage_results else None,
         )
         return self._with_uncertainty(result, inferred) if self.options.uncertainty else result

@@ -48,6 +48,11 @@ def _of_scans(reports: dict[Date, Report]) -> Iterator[str]:
         )
     if (first := prior.segments.card) and (second := current.segments.card) and first.name != second.name:
         yield f"Two models outlined the scans, {first.name} and {second.name}. That alone changes volumes."
+    elif len({prior.segments.model_sha256, current.segments.model_sha256} - {None}) > 1:
+        yield (
+            "Two versions of the model outlined the scans. That alone changes volumes, so segment the "
+            "prior scan again."
+        )
     for date, report in reports.items():
         if not any(each.volume_ml for each in report.measurements.structures):
             yield f"The {date} segmentation is empty. Check that this scan was segmented."

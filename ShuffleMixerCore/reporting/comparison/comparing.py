@@ -21,8 +21,8 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 
 _NO_NOISE = (
-    "No figure for noise is shown. There is one only where a built-in model segmented both scans here, at "
-    "the standard quality and from all of its sequences. A small change may be chance."
+    "No figure for noise is shown. There is one only where a built-in model is known to have segmented "
+    "both scans, at the standard quality and from all of its sequences. A small change may be chance."
 )
 
 

@@ -124,13 +124,18 @@ def test_dates_in_the_wrong_order_are_warned_of_and_only_named_on_request(run, t
     assert "Doe, Jane" in wrong.text
 
 
-def test_a_model_segments_both_and_its_noise_holds_only_for_its_own_results(run, ball_model, tmp_path):
+@pytest.fixture
+def model(ball_model, tmp_path):
     model = shutil.copytree(ball_model, tmp_path / "model")
     figures = {
         "bright ball": StructureNoise(90, 90, 9, (1, 3)),
         "dim ball": StructureNoise(0.01, 0.01, 9, (1, 3)),
     }
     write_noise(Noise(model_sha256=model_sha256(model), measured_on="balls", structures=figures), model)
+    return model
+
+
+def test_a_model_segments_both_and_its_noise_holds_only_for_its_own_results(run, model):
     result = run("--model", model, prior_labels=None, current_labels=None)
     bright, dim = result.json["structures"]
     assert bright["prior_ml"] == pytest.approx((PRIOR_LABELS.voxels == 1).sum() * 0.008, rel=0.3)
@@ -138,6 +143,39 @@ def test_a_model_segments_both_and_its_noise_holds_only_for_its_own_results(run,
     assert "±90.0% within noise" in result.text
     mixed = run("--model", model, current_labels=None).json["structures"][0]
     assert (mixed["name"], mixed["noise_percent"]) == ("bright ball", None)
+
+
+@pytest.fixture
+def segmented(cli, model, tmp_path):
+    def segment(scan, name, *options):
+        path = tmp_path / f"{name}.seg.nrrd"
+        done = cli(
+            "segment", save(scan, tmp_path / "scan.nii.gz"), "--model", model, "--output", path, *options
+        )
+        assert done.code == 0, done.err
+        return path
+
+    return segment
+
+
+def test_a_models_own_files_get_its_noise_if_it_ran_as_that_was_measured(run, model, segmented):
+    def noise(**labels):
+        return run("--model", model, **labels).json["structures"][0]["noise_percent"]
+
+    prior = segmented(PRIOR, "prior")
+    assert noise(prior_labels=prior, current_labels=segmented(CURRENT, "current")) == 90
+    assert noise(prior_labels=prior, current_labels=None) == 90
+    assert noise(prior_labels=prior, current_labels=segmented(CURRENT, "fast", "--quality", "fast")) is None
+
+
+def test_a_file_of_an_earlier_version_of_the_model_gets_a_warning_and_no_noise(run, model, segmented):
+    prior, noise = segmented(PRIOR, "prior"), read_noise(model)
+    card = json.loads((model / "model.json").read_bytes())
+    (model / "model.json").write_text(json.dumps(card | {"min_component_ml": 0.02}))
+    write_noise(replace(noise, model_sha256=model_sha256(model)), model)
+    result = run("--model", model, prior_labels=prior, current_labels=None)
+    assert result.json["structures"][0]["noise_percent"] is None
+    assert "Two versions of the model" in result.text
 
 
 @pytest.mark.parametrize("file", ["weights.safetensors", "stages/2-crop/weights.safetensors", "model.json"])
