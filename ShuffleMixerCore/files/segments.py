@@ -67,6 +67,11 @@ class SegmentSet:
             distinct[name] = replace(segment, name=name)
         object.__setattr__(self, "segments", tuple(distinct.values()))
 
+    @property
+    def is_by_model(self) -> bool:
+        """Whether a model is known to have made a segment, which may have been edited since."""
+        return bool(self.confidence) or any(segment.edited is False for segment in self.segments)
+
     @classmethod
     def of_label_map(
         cls, labels: Volume, card: ModelCard | None = None, edited: bool | None = None

@@ -61,7 +61,8 @@ def write_pdf(comparison: Comparison, path: Path) -> None:
         for date, report in dates.items():
             document.pictures(_overview(comparison, date, report))
     for card in {card.name: card for report in dates.values() if (card := report.segments.card)}.values():
-        document.model(card)
+        own = (each.segments for each in dates.values() if each.segments.card == card)
+        document.model(card, any(segments.is_by_model for segments in own))
     document.save(path)
 
 
@@ -135,7 +136,7 @@ def _change_pictures(comparison: Comparison, scans: RegisteredScans) -> Iterator
             (scans.current, comparison.current, tints[::-1], "Orange grew, blue shrank, white is unchanged"),
         )
         for scan, report, outlines, caption in panels:
-            window = _window(comparison, report, scan, masks)
+            window = _window(comparison, report, scan, through, masks)
             yield slice_picture(scan, "axial", through, field, window, outlines, caption)
 
 
@@ -164,14 +165,14 @@ def _overview(comparison: Comparison, date: str, report: Report) -> list[Picture
     outlines = [Outline(each.mask.clipped_to(scan), each.color) for each in segments]
     if not (masks := [outline.mask for outline in outlines if outline.mask.count]):
         return []
-    window = _window(comparison, report, scan, masks)
     through, field = fullest_point(masks), field_around(masks, scan, _OVERVIEW_MM)
+    window = _window(comparison, report, scan, through, masks)
     return [slice_picture(scan, view, through, field, window, outlines, f"{date}, {view}") for view in _VIEWS]
 
 
 def _window(
-    comparison: Comparison, report: Report, scan: Volume, masks: Sequence[Mask]
+    comparison: Comparison, report: Report, scan: Volume, through: Point, masks: Sequence[Mask]
 ) -> tuple[float, float]:
     if comparison.are_head_cts:
         return BRAIN_WINDOW
-    return intensity_window(scan, report.modality == "CT", list(comparison.pairs), masks)
+    return intensity_window(scan, report.modality == "CT", through, masks)

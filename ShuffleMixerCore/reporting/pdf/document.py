@@ -17,10 +17,11 @@ from ShuffleMixerCore.runtime.files import replacing
 
 _INK, _GRAY, _ACCENT, _RULE = (25, 30, 38), (95, 102, 112), (22, 74, 120), (208, 214, 222)
 _PALE, _AMBER, _RED, _WHITE = (238, 242, 247), (255, 245, 222), (170, 40, 30), (255, 255, 255)
-_MARGIN_MM, _GAP_MM, _LINE_MM = 14, 2, 3.8
+_MARGIN_MM, _GAP_MM, _LINE_MM, _FACT_MM = 14, 2, 3.8, 26
 _PICTURES_IN_A_ROW = 3
 _MAX_CELL_CHARACTERS = 200
 _MAX_DICE_SCORES = 20
+_ONLY_NAMES = "It names the structures. It is not known to have drawn them, so what follows may not apply."
 _PAGE_COUNT = "\x01\x01"  # fpdf2 replaces it in any text, so it must be what no user's text can hold
 _SHAPED_SCRIPTS = (range(0x0590, 0x1B00), range(0xFB1D, 0xFF00))  # from Hebrew and Arabic to Southeast Asia's
 
@@ -96,7 +97,7 @@ class Document(FPDF):
         """Short headings, each beside its text."""
         for heading, text in facts:
             self._style(7.5, _GRAY)
-            self.cell(26, _LINE_MM, self._legible(heading))
+            self.cell(_FACT_MM, _LINE_MM, self._legible(heading))
             self._style(7.5)
             self._lines(text, _LINE_MM)
 
@@ -156,12 +157,21 @@ class Document(FPDF):
                         padding=(padding, 0.7, padding, indent),
                     )
 
-    def model(self, card: ModelCard) -> None:
-        self.heading(f"Model: {card.title} ({card.name})")
+    def model(self, card: ModelCard, is_author: bool) -> None:
+        """All on one page. `is_author` says that it is known to have made an outline."""
         omitted = {"Use", "Labeled by"} | (
             {"Dice"} if len(card.provenance.dice) > _MAX_DICE_SCORES else set()
         )
-        self.facts([fact for fact in card.provenance.describe() if fact[0] not in omitted])
+        facts = [] if is_author else [("Role", _ONLY_NAMES)]
+        facts += [fact for fact in card.provenance.describe() if fact[0] not in omitted]
+        self._style(7.5)
+        lines = sum(
+            self.get_string_width(self._legible(text)) // (self.epw - _FACT_MM - 5) + 1 for _, text in facts
+        )
+        if self.will_page_break(8 + lines * _LINE_MM):
+            self.add_page()
+        self.heading(f"Model: {card.title} ({card.name})")
+        self.facts(facts)
 
     def save(self, path: Path) -> None:
         """Whole or not at all."""

@@ -60,7 +60,7 @@ def write_pdf(report: Report, path: Path) -> None:
     has_confidence = any(each.confidence is not None for each in structures)
     document.note(f"{_METHOD} {CONFIDENCE_MEANING}" if has_confidence else _METHOD)
     if card := report.segments.card:
-        document.model(card)
+        document.model(card, report.segments.is_by_model)
     document.save(path)
 
 
@@ -89,9 +89,9 @@ def _pictures(report: Report) -> list[Picture]:
     scan, segments = report.scan, report.segments.segments
     outlines = [Outline(each.mask.clipped_to(scan), each.color) for each in segments]
     masks = [outline.mask for outline in outlines]
-    window = intensity_window(scan, report.modality == "CT", [each.name for each in segments], masks)
     lesions = _largest_lesions(report.measurements.structures)
     through = (lesions and lesions[0][1].center_ras_mm) or fullest_point(masks)
+    window = intensity_window(scan, report.modality == "CT", through, masks)
     field = field_around(masks, scan, _OVERVIEW_MM)
     pictures = [
         slice_picture(

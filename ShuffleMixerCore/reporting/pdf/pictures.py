@@ -11,7 +11,6 @@ from scipy import ndimage
 
 from ShuffleMixerCore.imaging.masks import Mask
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.channels import words
 from ShuffleMixerCore.reporting.measurements import Line, Point
 
 View = Literal["axial", "coronal", "sagittal"]
@@ -25,8 +24,11 @@ _VIEWS: dict[View, tuple[Point, Point, str]] = {
 }
 _PIXELS = 420
 _TINT = 0.6
-_SOFT_TISSUE_HU, _BRAIN_HU = (-160.0, 240.0), (-10.0, 100.0)
-_HEAD_WORDS = {"brain", "hematoma", "haematoma", "hemorrhage", "haemorrhage", "bleed", "ich", "edema"}
+_SOFT_TISSUE_HU, _BRAIN_HU, _LUNG_HU = (-160.0, 240.0), (-10.0, 100.0), (-1000.0, 200.0)
+_BONE_HU, _AIR_HU = 300.0, -300.0
+_RAYS, _RAY_MM = np.linspace(0, 2 * np.pi, 32, endpoint=False), np.arange(0, 200, 0.5)
+_MIN_BONY_RAYS = 0.7  # the others may leave through an orbit or a craniectomy
+_MIN_MEAN_RAY_MM = 20.0  # the spinal canal and marrow are enclosed more tightly
 _SAMPLED_VOXELS = 20_000
 
 
@@ -123,27 +125,40 @@ def fullest_point(masks: Sequence[Mask]) -> Point:
     return point[0], point[1], point[2]
 
 
-def intensity_window(
-    scan: Volume, is_ct: bool, names: Sequence[str], masks: Sequence[Mask] = ()
-) -> tuple[float, float]:
-    """For CT, a brain window if the structures' `names` suggest a head, and else one for soft tissue.
+def intensity_window(scan: Volume, is_ct: bool, through: Point, masks: Sequence[Mask]) -> tuple[float, float]:
+    """For CT, a brain window if `through` lies in a skull, and else that for lung or for soft tissue.
 
     For any other scan, the window also spans the `masks`, so that an enhancing tumor is not plain white.
     """
     sample = scan.voxels[::2, ::2, ::2] if scan.voxels.size < 10**7 else scan.voxels[::5, ::5, ::5]
     sample = sample[np.isfinite(sample)].astype(np.float32)
     low, high = np.percentile(sample, (0.5, 99.95)).tolist() if sample.size else (0.0, 1.0)
+    inner = [
+        values[:: values.size // _SAMPLED_VOXELS + 1].astype(float)
+        for box, inside in (mask.within(scan) for mask in masks)
+        if (values := scan.voxels[box][inside]).size
+    ]
     if is_ct:
-        usual = _BRAIN_HU if any(_HEAD_WORDS.intersection(words(name)) for name in names) else _SOFT_TISSUE_HU
+        if inner and np.median([np.median(values) for values in inner]) < _AIR_HU:
+            usual = _LUNG_HU
+        else:
+            usual = _BRAIN_HU if _lies_in_skull(scan, through, min(_BONE_HU, high)) else _SOFT_TISSUE_HU
         low, high = (max(low, usual[0]), min(high, usual[1])) if low < 0 < high else usual
     else:
-        for box, inside in (mask.within(scan) for mask in masks):
-            if (values := scan.voxels[box][inside]).size:
-                high = max(
-                    high,
-                    float(np.nanpercentile(values[:: values.size // _SAMPLED_VOXELS + 1].astype(float), 99)),
-                )
+        high = max([high, *(float(np.nanpercentile(values, 99)) for values in inner)])
     return low, high if high > low else low + 1
+
+
+def _lies_in_skull(scan: Volume, point: Point, bone_hu: float) -> bool:
+    """Whether most rays from the point, on its axial plane, meet bone before they meet air."""
+    directions = np.column_stack([np.cos(_RAYS), np.sin(_RAYS), np.zeros_like(_RAYS)])
+    to_voxels = np.linalg.inv(scan.affine)
+    places = (point + directions[:, None] * _RAY_MM[:, None]) @ to_voxels[:3, :3].T + to_voxels[:3, 3]
+    indices = places.round().astype(int).clip(0, np.subtract(scan.voxels.shape, 1))
+    values = scan.voxels[tuple(np.moveaxis(indices, -1, 0))]
+    ends = ((values >= bone_hu) | (values < _AIR_HU)).argmax(axis=1)
+    is_bone = values[np.arange(len(ends)), ends] >= bone_hu
+    return bool(is_bone.mean() >= _MIN_BONY_RAYS and _RAY_MM[ends[is_bone]].mean() >= _MIN_MEAN_RAY_MM)
 
 
 def _sampled(

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pypdfium2
 import pytest
+from Support.heads import made_up_head
 from Support.shapes import ellipsoid, grid, positions, segments_on
 
+from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.imaging.masks import Mask
 from ShuffleMixerCore.models.card import read_card
@@ -14,7 +16,13 @@ from ShuffleMixerCore.models.library import CATALOG
 from ShuffleMixerCore.reporting.export import write_report
 from ShuffleMixerCore.reporting.measuring import measure
 from ShuffleMixerCore.reporting.pdf import fonts
-from ShuffleMixerCore.reporting.pdf.pictures import Field, Outline, fullest_point, slice_picture
+from ShuffleMixerCore.reporting.pdf.pictures import (
+    Field,
+    Outline,
+    fullest_point,
+    intensity_window,
+    slice_picture,
+)
 from ShuffleMixerCore.reporting.report import Report
 
 SCAN = grid((2, 2, 2), extent_mm=100)
@@ -76,6 +84,43 @@ def test_an_edited_segment_is_named_and_has_no_confidence(pages):
     assert "Drawn or edited by hand: right hippocampus." in text
     assert text.count("0.87") == 1 + str(segments.card.provenance.describe()).count("0.87")
     assert "Before the edits: the scan has thick slices." in text
+
+
+def test_a_model_that_only_names_the_labels_is_not_given_as_their_author(pages):
+    made = model_result("hippocampi")
+    named = SegmentSet(tuple(replace(each, edited=None) for each in made.segments), card=made.card)
+    assert ["not known to have drawn them" in pages(each)[0] for each in (made, named)] == [False, True]
+
+
+def test_the_model_is_not_torn_across_two_pages(pages):
+    made = model_result("hippocampi")
+    first, second = pages(replace(made, warnings=tuple(f"Warning {number}." for number in range(19))))
+    assert "both hippocampi" in first
+    assert all(words in second for words in ("Model: Hippocampi", "Trained on", "Terms"))
+
+
+def ct_window(scan, voxels):
+    mask = Mask.of(voxels, scan.affine)
+    return intensity_window(scan, True, fullest_point([mask]), [mask])
+
+
+def test_a_ct_gets_the_window_for_where_its_segments_lie():
+    head = made_up_head(spacing=(2, 2, 4))
+    assert ct_window(head.ct, head.mask.voxels) == (-10, 100)
+    body, spine, canal = (ellipsoid(SCAN, (mm, mm, 400)) for mm in (98, 40, 20))
+    lung, muscle = (ellipsoid(SCAN, (20, 20, 20), (right, 0, 0)) for right in (-34, 34))
+    trunk = SCAN.with_voxels(np.select([lung, canal, spine, body], [-800, 30, 700, 50], -1000))
+    assert [ct_window(trunk, each) for each in (lung, muscle, canal)] == [(-1000, 200), *[(-160, 240)] * 2]
+
+
+def test_a_real_head_ct_gets_the_brain_window_and_no_organ_of_a_trunk_does(real_data):
+    head = read_volume(real_data / "formats" / "head-ct-tilted")
+    for center in ((30, 0, 57), (-50, 0, 57), (0, -30, 30)):
+        assert intensity_window(head, True, center, []) == (-10, 100)
+    ct, organs = (
+        read_volume(real_data / "btcv" / each / "btcv0001.nii.gz") for each in ("imagesTr", "labelsTr")
+    )
+    assert {ct_window(ct, organs.voxels == value) for value in range(1, 14)} == {(-125, 240)}
 
 
 def test_a_segment_that_was_deleted_is_named(pages):
