@@ -34,7 +34,8 @@ class Mask:
 
     @property
     def volume_ml(self) -> float:
-        return self.count * abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+        """To 12 digits, so that a rigid motion's rounding moves it across no threshold."""
+        return float(f"{self.count * abs(np.linalg.det(self.affine[:3, :3])) / 1000:.12g}")
 
     def lines_up_with(self, affine: np.ndarray) -> bool:
         """Whether its voxels are voxels of that grid too, in any order and direction of the axes."""
@@ -70,6 +71,12 @@ class Mask:
         if (low == high).any():
             return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
         return _box(low, high), moved.voxels[_box(low - start, high - start)]
+
+    def reaches_edge_of(self, scan: Volume) -> bool:
+        box, inside = self.within(scan)
+        return inside.size > 0 and any(
+            part.start == 0 or part.stop == size for part, size in zip(box, scan.voxels.shape, strict=True)
+        )
 
     def filling(self, scan: Volume) -> np.ndarray:
         """As a boolean array of the scan's shape."""

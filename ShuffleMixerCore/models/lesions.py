@@ -11,7 +11,8 @@ Kind = Literal["lesion", "anatomy", "unknown"]
 
 _ALTERED_STRUCTURE = ("49755003", "M-01000")  # SNOMED CT's category of lesions, today and formerly
 _LESION_WORD = re.compile(
-    r"(lesion|tumou?r|nodule|cyst|cancer|neoplasm|ha?ematoma|ha?emorrhage|bleed|infarct|o?edema|gtv|ich|met)s?\d*"
+    r"(lesion|tumou?r|nodule|cyst|cancer|neoplasm|ha?ematoma|ha?emorrhage|bleed|infarct|o?edema|gtv|met)s?\d*"
+    r"|(bleeding|ich|ivh|iph|sdh|edh)s?\d*"
     r"|(mass|abscess)(es)?\d*|metastas[ie]s\d*|necrosis|\w*(carcin|gli|blast|meningi|lymph|sarc|aden)omas?\d*"
 )
 

@@ -92,10 +92,7 @@ def _without_diameters(name: str, mask: Mask, scan: Volume) -> Measures:
         volume_ml=mask.volume_ml,
         mean_intensity=float(values.mean(dtype=float)) if values.size else None,
         sd_intensity=float(values.std(dtype=float, ddof=1)) if values.size > 1 else None,
-        cut=any(
-            part.start == 0 or part.stop == size for part, size in zip(box, scan.voxels.shape, strict=True)
-        )
-        and inside.size > 0,
+        cut=mask.reaches_edge_of(scan),
         center_ras_mm=mask.center_ras_mm(),
     )
 

@@ -21,9 +21,8 @@ class FieldOfView:
         sample = subsampled(scan).voxels
         corners = scan.voxels[np.ix_(*[(0, -1)] * 3)]
         has_zeros = bool((sample == 0).mean() >= _MIN_ZEROS)
-        self._padding = [value for value in np.unique(corners) if value <= np.nanmin(sample)] + [
-            0
-        ] * has_zeros
+        lowest = [value for value in np.unique(corners) if value <= np.nanmin(sample)]
+        self._padding = [*lowest, 0] if has_zeros else lowest
 
     def shows(self, points: np.ndarray) -> np.ndarray:
         """For each of the points (N, 3) in RAS."""

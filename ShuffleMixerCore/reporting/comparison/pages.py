@@ -109,7 +109,7 @@ def _subjects(comparison: Comparison) -> list[tuple[StructureChange, LesionChang
     """Each structure where it changed most, and then the other lesions, the new ones first."""
     first: list[tuple[StructureChange, LesionChange | None]] = []
     rest = []
-    for structure in wording.shown_structures(comparison.changes):
+    for structure in wording.listed_structures(comparison.changes):
         lesions = sorted(structure.lesions, key=lambda lesion: -abs(lesion.change_ml))
         first.append((structure, lesions[0] if lesions else None))
         rest += [(structure, lesion) for lesion in lesions[1:]]

@@ -106,8 +106,10 @@ def _partners(
 
 
 def _may_be_one(first: str, second: str) -> bool:
-    """Two values of label maps are not."""
+    """Two values of label maps are not, unless they are the two in which tools save a binary mask."""
     names = (first, second)
+    if set(names) == {"label 1", "label 255"}:
+        return True
     return any(map(_UNNAMED.fullmatch, names)) and not all(map(_NUMBERED.fullmatch, names))
 
 

@@ -96,7 +96,7 @@ class RegisteredScans:
             prior_count=max(prior_count, int(bool(group.prior))),
             current_count=max(current_count, int(bool(group.current))),
             cut=any(
-                self._misses(other, each) or _reaches_edge(each, scan)
+                self._misses(other, each) or each.reaches_edge_of(scan)
                 for other, scan, lesions in sides
                 for each in lesions
             ),
@@ -129,10 +129,3 @@ def _holds(mask: Mask, points: np.ndarray) -> np.ndarray:
     if not mask.count:
         return np.zeros(len(points), bool)
     return np.logical_and(*values_at(mask.voxels, mask.affine, points))
-
-
-def _reaches_edge(mask: Mask, scan: Volume) -> bool:
-    box, _ = mask.within(scan)
-    return any(
-        part.start == 0 or part.stop == size for part, size in zip(box, scan.voxels.shape, strict=True)
-    )

@@ -27,7 +27,7 @@ class TableRow(NamedTuple):
 
 
 def table_rows(changes: Changes) -> list[TableRow]:
-    rows, listed = [], shown_structures(changes)
+    rows, listed = [], listed_structures(changes)
     for each in changes.structures:
         noise = "" if each.noise_percent is None else f"±{each.noise_percent:.1f}%"
         rows.append(TableRow((each.name, *_figures(each), noise, ", ".join(_notes(each))), each))
@@ -37,7 +37,7 @@ def table_rows(changes: Changes) -> list[TableRow]:
 
 
 def shown_structures(changes: Changes) -> list[StructureChange]:
-    """Those whose lesions are listed and whose change is drawn, bleeds first.
+    """Those whose change is drawn, bleeds first.
 
     A tumor's total stands for its parts, since the pieces of its necrosis are not as many lesions.
     """
@@ -49,12 +49,28 @@ def shown_structures(changes: Changes) -> list[StructureChange]:
     return sorted(shown, key=lambda each: each.expansion is None)
 
 
+def listed_structures(changes: Changes) -> list[StructureChange]:
+    """Those whose lesions are listed. A new focus within the edema shows only in an inner total."""
+    shown = shown_structures(changes)
+    return shown + [
+        each
+        for each in changes.structures
+        if each.parts and each not in shown and _has_hidden_lesion(each, shown)
+    ]
+
+
+def _has_hidden_lesion(total: StructureChange, shown: list[StructureChange]) -> bool:
+    """Whether it has a new or gone lesion, and lies within a total that is shown."""
+    is_inner = any(set(total.parts) < set(each.parts) for each in shown)
+    return is_inner and any(each.status != "matched" for each in total.lesions)
+
+
 def findings(changes: Changes) -> list[tuple[str, str]]:
     """The few sentences that stand above the table, with a heading each."""
     found = [("Bleed", _expansion(each, changes)) for each in changes.structures if each.expansion]
     if changes.not_registered:
-        return [*found, ("Volumes only", f"No lesion was matched. {changes.not_registered}")]
-    counted = [each for each in shown_structures(changes) if each.kind == "lesion" or each.expansion]
+        return [*found, ("Volumes only", f"Lesions were not compared one by one. {changes.not_registered}")]
+    counted = [each for each in listed_structures(changes) if each.kind == "lesion" or each.expansion]
     return [*found, *(("Lesions", f"{each.name}: {text}.") for each in counted if (text := _counts(each)))]
 
 

@@ -96,6 +96,33 @@ def test_a_lone_unnamed_segment_is_paired_with_a_warning():
     assert "taken for the same structure" in warnings
 
 
+def test_binary_masks_of_1_and_of_255_are_one_structure_and_other_values_are_not():
+    (one,) = compared({"label 255": 10}, {"label 1": 11})[0].values()
+    assert one.change_percent == pytest.approx(10)
+    assert len(compared({"label 2": 10}, {"label 1": 11})[0]) == 2
+
+
+def test_a_new_focus_within_the_edema_is_listed_under_the_core():
+    def report(*foci):
+        labels = np.zeros(GRID.voxels.shape, np.uint8)
+        labels[1:11, 1:11, 1:11] = 2
+        labels[np.ix_(foci, [5], [5])] = 4
+        scan, segments = GRID.with_voxels(noise), SegmentSet.of_label_map(GRID.with_voxels(labels), TUMOR)
+        return Report(scan, segments, measure(scan, segments))
+
+    noise = np.random.default_rng(0).uniform(200, 400, GRID.voxels.shape)
+    same, more = (compare(report(2), report(*foci)).changes for foci in ((2, 3), (2, 8)))
+    assert [text for _, text in wording.findings(same)] == ["whole tumor: 1 matched."]
+    assert wording.findings(more)[1:] == [("Lesions", "tumor core: 1 matched, 1 new.")]
+    assert wording.table_rows(more)[-1].cells[-1] == "new"
+
+
+@pytest.mark.parametrize("name", ["SDH", "IVH_2", "acute bleeding", "Haemorrhage"])
+def test_whatever_is_named_as_a_bleed_is_a_lesion(name):
+    bleed = compared({name: 3}, {name: 4})[0][name]
+    assert (bleed.kind, bleed.expansion.by_density) == ("lesion", False)
+
+
 def test_one_empty_segmentation_is_warned_of_and_two_are_refused():
     found, warnings = compared({"tumor": 10}, {})
     assert found["tumor"].change_percent == -100

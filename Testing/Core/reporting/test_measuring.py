@@ -215,6 +215,11 @@ def test_an_empty_segment_has_no_figures_and_nan_voxels_are_left_out():
     assert full.mean_intensity == 7
 
 
+def test_a_volume_is_the_very_same_however_the_grid_is_turned():
+    voxels, turns = np.ones((10, 10, 12), bool), np.random.default_rng(0).uniform(-90, 90, (20, 3))
+    assert {Mask(voxels, grid((1, 1, 5), degrees, 5).affine).volume_ml for degrees in turns} == {6.0}
+
+
 @pytest.mark.parametrize(
     ("modality", "air", "unit"), [(None, -1000, "HU"), (None, 0, None), ("MR", -1000, None)]
 )
