@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ShuffleMixerCore.files.dicom.series import Series
 from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.reporting.comparison.identity import Identity
 from ShuffleMixerCore.reporting.measurements import Measurements
 from ShuffleMixerCore.runtime.privacy import without_names
 
@@ -69,6 +70,4 @@ def patient_details(scan: Volume, series: Series | None) -> dict[str, str]:
     """What the DICOM header says of the patient and the study, and the name of the scan's file or node."""
     if series is None:
         return {"source": scan.name}
-    from ShuffleMixerCore.files.dicom.derived import identifying_details
-
-    return identifying_details(series) | {"source": scan.name}
+    return Identity.of_file(series.files[0]).details() | {"source": scan.name}

@@ -17,8 +17,6 @@ from pydicom.valuerep import DA, DT, STR_VR, TM, validate_value
 from ShuffleMixerCore.files.dicom.content import digest
 from ShuffleMixerCore.files.dicom.frame import Frame
 from ShuffleMixerCore.files.dicom.series import Series
-from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.silence import libraries_silenced
 
 # The standard lets these be empty, and anonymizers drop them altogether.
 _MAY_BE_EMPTY = (
@@ -54,24 +52,6 @@ def clean_header(series: Series) -> CleanHeader:
         middle = series.frames[len(series.frames) // 2]
         setattr(header, name, generate_uid(entropy_srcs=[name, middle.instance_uid, digest(middle) or ""]))
     return CleanHeader(header, blanked, made_up)
-
-
-def identifying_details(series: Series) -> dict[str, str]:
-    """Those that the header has, as text for a report."""
-    with libraries_silenced():
-        try:
-            header = clean_header(series).dataset
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {series.name} again: {error.strerror}. Check the folder."
-            ) from error
-    details = {
-        "patient_name": ", ".join(filter(None, str(header.PatientName or "").split("^"))),
-        "patient_id": str(header.PatientID or ""),
-        "birth_date": DA(header.PatientBirthDate).isoformat() if header.PatientBirthDate else "",
-        "study_date": DA(header.StudyDate).isoformat() if header.StudyDate else "",
-    }
-    return {name: text for name, text in details.items() if text}
 
 
 def evidence(series: Series, header: Dataset) -> list[Dataset]:

@@ -36,7 +36,7 @@ class Identity:
 
         # Two scans of one study, as after a few hours, differ only in the time of their series.
         moments = [_moment(text(f"{level}Date"), text(f"{level}Time")) for level in ("Series", "Study")]
-        birth_date = re.sub(r"\D", "", text("PatientBirthDate"))
+        birth_date = _moment(text("PatientBirthDate"), "")
         return cls(text("PatientID"), text("PatientName"), birth_date, next(filter(None, moments), ""))
 
     @classmethod

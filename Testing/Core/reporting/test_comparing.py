@@ -218,7 +218,15 @@ def test_any_contradiction_makes_two_patients(other):
         check_same_patient(identity(), identity(**other), ("a", "b"), False, "")
 
 
-@pytest.mark.parametrize("other", [{"PatientID": ""}, {"PatientName": "DOE^JANE^ANN"}, {"PatientName": None}])
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"PatientID": ""},
+        {"PatientName": "DOE^JANE^ANN"},
+        {"PatientName": None},
+        {"PatientBirthDate": "00000000"},
+    ],
+)
 def test_what_is_left_out_contradicts_nothing(other):
     assert check_same_patient(identity(), identity(**other), ("a", "b"), False, "") == []
 
