@@ -1,8 +1,9 @@
 """`measure` and its result."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ def measure(
     labels: str | os.PathLike[str] | sitk.Image | SegmentationResult,
     *,
     model: str | os.PathLike[str] | None = None,
+    names: Mapping[int, str] | None = None,
     lesions: Sequence[str] = (),
     series: int | str | None = None,
     progress: Callable[[float, str], None] | None = None,
@@ -74,6 +76,7 @@ def measure(
         scan: A volume file, a DICOM folder or a zip, or a 3D SimpleITK image.
         labels: A label map, a .seg.nrrd file or a DICOM SEG; a SimpleITK image; or the result of `segment`.
         model: The model whose names and totals apply to the labels. A result of `segment` knows its own.
+        names: Names for the values of a label map, such as {1: "hematoma"}.
         lesions: The names of further segments to list lesion by lesion.
         series: The number or description of the DICOM series to take.
         progress: Called with the finished share, from 0 to 1, and the step's name. It may raise to stop.
@@ -87,6 +90,11 @@ def measure(
     check_callback(progress)
     if isinstance(lesions, str) or not all(isinstance(name, str) for name in lesions):
         raise wrong_type("lesions", lesions, "a list of names")
+    if names is not None and not (
+        isinstance(names, Mapping)
+        and all(isinstance(value, Integral) and isinstance(name, str) for value, name in names.items())
+    ):
+        raise wrong_type("names", names, "a dictionary from label values to names")
     card = None if model is None else read_card(model_folder(model))
     with reporting(progress) as (job, warnings):
         given = path_or_volume(scan, "scan", "the scan", job)
@@ -99,7 +107,7 @@ def measure(
             if isinstance(labels, SegmentationResult)
             else path_or_volume(labels, "labels", "the label image", job)
         )
-        report = measure_case(source, drawn, (), job, warnings, card, lesions)
+        report = measure_case(source, drawn, (), job, warnings, card, lesions, names=names)
     issue_warnings(warnings)
     return MeasurementResult(
         structures={each["name"]: each for each in as_json(report)["structures"]},

@@ -60,6 +60,13 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(","))
 
 
+def _value_and_name(text: str) -> tuple[int, str]:
+    value, _, name = text.partition("=")
+    if not value.isdecimal() or not name.strip():
+        raise argparse.ArgumentTypeError(f"{text} is not a label value and its name, such as 1=hematoma")
+    return int(value), name.strip()
+
+
 def _trainable(model: str) -> str:
     try:
         trainable = read_card(find_model(model)).trainable
@@ -102,6 +109,17 @@ def _batch_options(batch: argparse.ArgumentParser) -> None:
     add("--measure", action="store_true", help="add intensities, diameters and lesion counts to the table")
 
 
+def _name_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--name",
+        action="append",
+        default=[],
+        type=_value_and_name,
+        metavar="VALUE=NAME",
+        help="names a value of a label map, such as 1=hematoma",
+    )
+
+
 def _measure_options(measure: argparse.ArgumentParser) -> None:
     add = measure.add_argument
     add("scan", metavar="SCAN", type=plain_path, help="a volume file or a DICOM folder")
@@ -118,6 +136,7 @@ def _measure_options(measure: argparse.ArgumentParser) -> None:
         help="files that end in .pdf, .csv, .json, .seg.dcm or .sr.dcm",
     )
     add("--model", help="the model whose names and totals apply to the labels")
+    _name_option(measure)
     add("--lesion", action="append", default=[], metavar="NAME", help="a segment to list lesion by lesion")
     add(
         "--patient", action="store_true", help="name the patient and the scan's file in the PDF, CSV and JSON"
@@ -133,6 +152,7 @@ def _compare_options(compare: argparse.ArgumentParser) -> None:
         add(f"--{date}-series", action="append", default=[], metavar="S", help="as --series of segment")
     add("--output", required=True, type=plain_path, help="a folder for comparison.json and comparison.pdf")
     add("--model", help="segments a scan that has no labels, and names the values of label maps")
+    _name_option(compare)
     add("--force", action="store_true", help="segment even a scan that does not suit the model")
     add("--same-patient", action="store_true", help="compare even if the DICOM names different patients")
     add("--patient", action="store_true", help="name the patient and the scans' files in the results")

@@ -70,7 +70,7 @@ def _exam(options: Namespace, date: str, card: ModelCard | None, progress: Progr
         sources = {"scan": scan_at(plain_path(inputs[0]), next(iter(series), None), progress)}
     else:
         raise InputError(f"--{date} takes one scan with its labels, and several were named. Give one.")
-    return Exam(sources, labels, tuple(warnings))
+    return Exam(sources, labels, tuple(warnings), dict(options.name))
 
 
 def _noise(prior: SegmentSet, current: SegmentSet, folder: Path | None) -> Noise | None:

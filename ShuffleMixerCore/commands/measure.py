@@ -17,7 +17,15 @@ def run(options: Namespace) -> None:
         progress, warnings = shown.recording()
         scan = scan_at(options.scan, options.series, progress.part(0, 0, "Finding the scan"))
         report = measure_case(
-            scan, options.labels, options.output, progress, warnings, card, options.lesion, options.patient
+            scan,
+            options.labels,
+            options.output,
+            progress,
+            warnings,
+            card,
+            options.lesion,
+            options.patient,
+            dict(options.name),
         )
     _print(report.measurements)
     print(

@@ -72,6 +72,12 @@ class SegmentSet:
         """Whether a model is known to have made a segment, which may have been edited since."""
         return bool(self.confidence) or any(segment.edited is False for segment in self.segments)
 
+    def with_names(self, names: Mapping[int, str]) -> "SegmentSet":
+        """`names` is by a label map's value, for those that are still called `label 3`."""
+        by_number = {numbered_label(value).name: name for value, name in names.items()}
+        named = (replace(each, name=by_number.get(each.name, each.name)) for each in self.segments)
+        return replace(self, segments=tuple(named))
+
     @classmethod
     def of_label_map(
         cls, labels: Volume, card: ModelCard | None = None, edited: bool | None = None

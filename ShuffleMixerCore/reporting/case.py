@@ -1,6 +1,6 @@
 """From the files of a scan and its labels to a report, for the command and the Python interface alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,8 +40,12 @@ def measure_case(
     card: ModelCard | None = None,
     lesions: Sequence[str] = (),
     with_patient: bool = False,
+    names: Mapping[int, str] | None = None,
 ) -> Report:
-    """`warnings` is the list in which `progress` records them. `lesions` names segments that are lesions."""
+    """`warnings` is the list in which `progress` records them. `lesions` names segments that are lesions.
+
+    `names` are for the values of a label map.
+    """
     series = scan.series if isinstance(scan, Source) else None
     if card:
         card.require("segmentation")
@@ -53,7 +57,9 @@ def measure_case(
     elif isinstance(labels, Volume):
         labels = label_map_segments(labels, scan, card)
     require_labels(labels)
-    segments = _with_lesions(labels, lesions)
+    names = names or {}
+    by_number = {str(value): name for value, name in names.items()}
+    segments = _with_lesions(labels.with_names(names), [by_number.get(each, each) for each in lesions])
     measurements = measure(
         scan, segments, series.header.modality if series else None, progress.part(0.45, 0.7, "Measuring")
     )

@@ -1,7 +1,7 @@
 """From the files of two dates to a comparison."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
@@ -22,12 +22,13 @@ from ShuffleMixerCore.segmentation.one_case import Segmenter
 class Exam:
     """One date's scans by channel, with its `labels` unless a model is to make them.
 
-    `warnings` are those of finding the scans.
+    `warnings` are those of finding the scans. `names` are for the values of a label map.
     """
 
     sources: Mapping[str, Source]
     labels: Path | None
     warnings: tuple[str, ...] = ()
+    names: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def first(self) -> Source:
@@ -51,6 +52,7 @@ class Exam:
         scan = next(iter(volumes.values()))
         if self.labels:
             segments = read_segments(self.labels, scan, card, progress.part(0.2, 0.9), series)
+            segments = segments.with_names(self.names)
         else:
             assert segmenter
             result = segmenter.segment(self.sources, progress.part(0.2, 0.9), read=lambda _: volumes)

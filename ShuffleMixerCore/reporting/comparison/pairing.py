@@ -65,8 +65,8 @@ def pair_structures(prior: Report, current: Report) -> tuple[list[Pair], list[st
     if all(strangers) and not partners:
         raise InputError(
             f"{prior.segments.name} and {current.segments.name} have no structure in common: one has "
-            f"{_first_names(before)}, the other {_first_names(after)}. Give the segments the same names, or "
-            "name the model whose labels both hold."
+            f"{_first_names(before)}, the other {_first_names(after)}. Give the segments the same names, "
+            "name a label map's values, or name the model whose labels both hold."
         )
 
     def unknown_at(structure: Structure, date: Date, other: SegmentSet) -> Date | None:

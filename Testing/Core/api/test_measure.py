@@ -33,5 +33,8 @@ def test_a_warning_is_issued_and_mistakes_are_refused(image, tmp_path):
         body.save(tmp_path / "a.seg.dcm")
     with pytest.raises(InputError, match="is an array"):
         measure(image, sitk.GetArrayFromImage(image))
+    assert list(measure(image, image > -500, names={1: "body"}).structures) == ["body"]
+    with pytest.raises(InputError, match="from label values to names"):
+        measure(image, image > 0, names={"body": 1})
     with pytest.raises(InputError, match="a list of names"):
         measure(image, image > 0, lesions="label 1")

@@ -98,6 +98,12 @@ def test_a_pair_that_does_not_register_gets_volumes_the_reason_and_no_patient(ru
         assert "Doe" not in text
 
 
+def test_a_value_that_is_named_as_a_bleed_gets_its_verdict(run):
+    bleed, other = run("--name", "1=hematoma").json["structures"]
+    assert (bleed["name"], bleed["expansion"]["passes_6_ml"]) == ("hematoma", False)
+    assert (other["name"], other["expansion"]) == ("label 4", None)
+
+
 def test_different_patients_are_refused_unless_overruled(run, tmp_path):
     scans = {
         "prior": dicom(PRIOR, tmp_path / "a"),

@@ -75,6 +75,17 @@ def test_any_segment_can_be_called_a_lesion(measured, labels):
     ]
 
 
+def test_the_values_of_a_label_map_can_be_named(cli, measured, scan_file, labels):
+    found = measured(labels, "--name", "4=a=b", "--name", "1=tumor", "--name", "9=none", "--lesion", "4")
+    assert [(name, each["kind"], each["volume_ml"]) for name, each in found["structures"].items()] == [
+        ("tumor", "lesion", pytest.approx(ML[1])),
+        ("a=b", "lesion", pytest.approx(ML[4])),
+    ]
+    for wrong in ("liver", "liver=1", "1="):
+        result = cli("measure", scan_file, "--labels", labels, "--name", wrong)
+        assert (result.code, "such as 1=hematoma" in result.err) == (2, True)
+
+
 def test_the_layers_that_slicer_saved_are_measured_each_in_full(measured):
     path = example_scan().with_name("SegmentationOverlapping.seg.nrrd")
     saved, found = slicerio.read_segmentation(str(path)), measured(path, scan=example_scan())["structures"]
