@@ -72,12 +72,6 @@ class Mask:
             return (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool)
         return _box(low, high), moved.voxels[_box(low - start, high - start)]
 
-    def reaches_edge_of(self, scan: Volume) -> bool:
-        box, inside = self.within(scan)
-        return inside.size > 0 and any(
-            part.start == 0 or part.stop == size for part, size in zip(box, scan.voxels.shape, strict=True)
-        )
-
     def filling(self, scan: Volume) -> np.ndarray:
         """As a boolean array of the scan's shape."""
         box, voxels = self.within(scan)
@@ -136,6 +130,14 @@ def masks_by_value(labels: np.ndarray, affine: np.ndarray) -> dict[int, Mask]:
         for value, box in enumerate(boxes, 1)
         if box
     }
+
+
+def reaches_edge(box: Box, scan: Volume) -> bool:
+    """For a mask's box in the scan, which may be empty."""
+    return any(
+        part.start < part.stop and (part.start == 0 or part.stop == size)
+        for part, size in zip(box, scan.voxels.shape, strict=True)
+    )
 
 
 def union(masks: Sequence[Mask]) -> Mask:

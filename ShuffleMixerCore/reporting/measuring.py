@@ -8,7 +8,7 @@ import numpy as np
 
 from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.imaging.diameters import axial_diameters
-from ShuffleMixerCore.imaging.masks import Mask
+from ShuffleMixerCore.imaging.masks import Mask, reaches_edge
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.reporting.measurements import Measurements, Measures, StructureMeasures
@@ -92,7 +92,7 @@ def _without_diameters(name: str, mask: Mask, scan: Volume) -> Measures:
         volume_ml=mask.volume_ml,
         mean_intensity=float(values.mean(dtype=float)) if values.size else None,
         sd_intensity=float(values.std(dtype=float, ddof=1)) if values.size > 1 else None,
-        cut=mask.reaches_edge_of(scan),
+        cut=reaches_edge(box, scan),
         center_ras_mm=mask.center_ras_mm(),
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ShuffleMixerCore.imaging.masks import Mask, union
+from ShuffleMixerCore.imaging.masks import Mask, reaches_edge, union
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.reporting.comparison.changes import (
     DATES,
@@ -96,7 +96,7 @@ class RegisteredScans:
             prior_count=max(prior_count, int(bool(group.prior))),
             current_count=max(current_count, int(bool(group.current))),
             cut=any(
-                self._misses(other, each) or each.reaches_edge_of(scan)
+                self._misses(other, each) or reaches_edge(each.within(scan)[0], scan)
                 for other, scan, lesions in sides
                 for each in lesions
             ),

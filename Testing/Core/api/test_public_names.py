@@ -16,7 +16,7 @@ SIGNATURES = {
     "progress=None)",
     "predict_growth": "(ct, *, mask=None, seed_point=None, model='hematoma-growth-simulated', device='auto', "
     "series=None, progress=None)",
-    "measure": "(scan, labels, *, model=None, lesions=(), series=None, progress=None)",
+    "measure": "(scan, labels, *, model=None, names=None, lesions=(), series=None, progress=None)",
     "MeasurementResult.save": "(self, *paths, patient=False)",
     "SegmentationResult.save": "(self, path)",
     "GrowthResult.save": "(self, folder)",

@@ -217,7 +217,7 @@ def test_an_empty_segment_has_no_figures_and_nan_voxels_are_left_out():
 
 def test_a_volume_is_the_very_same_however_the_grid_is_turned():
     voxels, turns = np.ones((10, 10, 12), bool), np.random.default_rng(0).uniform(-90, 90, (20, 3))
-    assert {Mask(voxels, grid((1, 1, 5), degrees, 5).affine).volume_ml for degrees in turns} == {6.0}
+    assert {Mask(voxels, grid((1, 1, 5), degrees, 20).affine).volume_ml for degrees in turns} == {6.0}
 
 
 @pytest.mark.parametrize(
