@@ -7,7 +7,7 @@ import numpy as np
 
 from ShuffleMixerCore.growth.head import BRAIN_WINDOW
 from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.noise import read_noise
+from ShuffleMixerCore.models.noise import Noise, read_noise
 from ShuffleMixerCore.reporting.comparison import wording
 from ShuffleMixerCore.reporting.comparison.comparing import compare
 from ShuffleMixerCore.reporting.comparison.files import checked_outputs, write_comparison
@@ -17,7 +17,7 @@ from ShuffleMixerCore.runtime.privacy import without_names
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.arrays import save_array
-from ShuffleMixerCore.worker.segmented_scans import load_segmented_scan
+from ShuffleMixerCore.worker.segmented_scans import has_present_weights, load_segmented_scan
 
 
 def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> messages.TwoDatesResult:
@@ -26,7 +26,7 @@ def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> mess
         _report(request.prior, progress.part(0, 0.1, "Measuring")),
         _report(request.current, progress.part(0.1, 0.2, "Measuring")),
         progress.part(0.2, 0.85),
-        noise=read_noise(find_model(request.noise_of)) if request.noise_of else None,
+        noise=_noise(request),
         interval_days=request.interval_days,
         warnings=request.warnings,
     )
@@ -58,6 +58,13 @@ def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> mess
         tuple(map(str, outputs)),
         BRAIN_WINDOW if comparison.are_head_cts else None,
     )
+
+
+def _noise(request: messages.TwoDatesRequest) -> Noise | None:
+    runs = (request.prior.source.run, request.current.source.run)
+    if request.noise_of and all(run and has_present_weights(run) for run in runs):
+        return read_noise(find_model(request.noise_of))
+    return None
 
 
 def _report(date: messages.DateFiles, progress: Progress) -> Report:

@@ -17,6 +17,7 @@ from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import segment
 from ShuffleMixerCore.worker import compare_jobs, growth_jobs, messages
 from ShuffleMixerCore.worker.arrays import load_volume, save_array
+from ShuffleMixerCore.worker.model_digests import present_digest
 
 
 def run_job(request: messages.Request, progress: Progress) -> messages.FinalEvent:
@@ -43,6 +44,7 @@ def _segment(request: messages.SegmentRequest, progress: Progress) -> messages.S
     was_cached = is_cached(folder)
     model, device = cached_model(folder), choose_device(request.device)
     model.card.require("segmentation")
+    digest = present_digest(folder)
     volumes = {channel: load_volume(file) for channel, file in request.inputs.items()}
     options = SegmentOptions(
         quality=request.quality,
@@ -65,6 +67,7 @@ def _segment(request: messages.SegmentRequest, progress: Progress) -> messages.S
         confidence=result.confidence,
         transforms={channel: matrix.tolist() for channel, matrix in transforms.items()},
         mask=save_array(mask.voxels, Path(request.stages)) if mask and request.stages else None,
+        model_sha256=digest,
     )
 
 

@@ -118,6 +118,7 @@ class ModelRun:
     confidence: dict[str, float]
     not_assessed: tuple[str, ...]
     warnings: tuple[str, ...]
+    model_sha256: str | None  # None if it was not stored
 
 
 @dataclass(frozen=True)
@@ -200,6 +201,7 @@ class SegmentResult(Result):
     confidence: dict[str, float] = field(default_factory=dict)  # by those names
     transforms: dict[str, Matrix] = field(default_factory=dict)  # from each channel's RAS to the first one's
     mask: str | None = None  # the file of the stage `mask`
+    model_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -331,7 +333,9 @@ class TwoDatesRequest(Request):
     prior: DateFiles
     current: DateFiles
     interval_days: float | None
-    noise_of: str | None  # the model that made both segmentations, if its noise applies to them
+    noise_of: (
+        str | None
+    )  # the model that made both segmentations, if its noise applies to them as they were run
     warnings: tuple[str, ...]
     folder: str  # for the result's arrays
     output: str | None  # the folder for the JSON and the PDF

@@ -9,16 +9,24 @@ from ShuffleMixerCore.files.segment_origin import Origin, digest_of
 from ShuffleMixerCore.files.segments import Segment, SegmentSet
 from ShuffleMixerCore.imaging.masks import Mask
 from ShuffleMixerCore.imaging.volume import Volume
-from ShuffleMixerCore.models.card import ModelCard, Terminology, read_card
+from ShuffleMixerCore.models.card import ModelCard, Provenance, Terminology, read_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.arrays import load_array, load_volume
+from ShuffleMixerCore.worker.model_digests import present_digest
 
 _LOADED = (
     "These labels were loaded from a model's file, and Slicer does not keep that run's warnings. They are in "
     "the batch's table, and in what the command `measure` writes from the file."
 )
+
+
+class _OtherWeights(Provenance):
+    """What a report says of a model in place of its training, scores and limits."""
+
+    def describe(self) -> list[tuple[str, str]]:
+        return [("Scores and limits", "Not known for the version of the model that made these labels.")]
 
 
 def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, SegmentSet, list[str]]:
@@ -28,7 +36,7 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
     if first := next(filter(None, origins), None):
         origins = [each if each and each.model == first.model else None for each in origins]
         confidence = {name: value for each in origins if each for name, value in each.confidence.items()}
-        run = messages.ModelRun(first.model, first.title, confidence, first.not_assessed, ())
+        run = messages.ModelRun(first.model, first.title, confidence, first.not_assessed, (), None)
         warnings.append(_LOADED)
     card = _card(run, files.segments) if run else None
     # A user's model may have the name of one in the catalog.
@@ -39,12 +47,22 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
             f"The model {run.title} made these labels, and cannot be found or has changed since. Its "
             "totals are not measured, and its limits cannot be stated."
         )
+    if run and card and not first and not has_present_weights(run):
+        card = replace(card, provenance=_OtherWeights())
+        warnings.append(
+            f"These labels may come from another version of the model {run.title} than the installed one, "
+            "so its scores, limits and noise are not stated for them."
+        )
     values = {label.name: label.value for label in card.labels} if card else {}
     segments = tuple(_segment(each, values.get(each.label or "")) for each in files.segments)
     if first:
         segments = tuple(map(_after_origin, segments, origins))
     known = (card, run.confidence, run.not_assessed, run.warnings) if run else ()
     return load_volume(files.scan), SegmentSet(segments, files.name, *known), warnings
+
+
+def has_present_weights(run: messages.ModelRun) -> bool:
+    return run.model_sha256 is not None and run.model_sha256 == present_digest(find_model(run.model))
 
 
 def _after_origin(segment: Segment, origin: Origin | None) -> Segment:

@@ -19,6 +19,7 @@ from ShuffleMixerCore.models.volumetry import merges, not_assessed
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.worker import messages
+from ShuffleMixerCore.worker.model_digests import present_digest
 
 
 def send(requestId, event):
@@ -95,6 +96,7 @@ def segment(requestId, request):
         answer = replace(answer, transforms=transforms, mask=request.stages)
     if fault == "rated":
         answer = replace(answer, confidence={"right": 0.934, "left": 0.41, "both": 0.8})
+    answer = replace(answer, model_sha256=present_digest(Path(os.getenv("ECHO_CATALOG", ""), request.model)))
     card = read_card(Path(request.model)) if Path(request.model).is_dir() else None
     return replace(answer, not_assessed=not_assessed(card, merges(card, request.inputs)) if card else ())
 

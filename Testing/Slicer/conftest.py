@@ -63,12 +63,14 @@ def module():
 
 @pytest.fixture
 def catalog(monkeypatch, tmp_path):
-    """Two cards without weights as the built-in models, and the echo worker to run them."""
+    """Two cards with made-up weights as the built-in models, and the echo worker to run them."""
     folder = tmp_path / "catalog"
     for card in (ORGANS, TUMOR):
         (folder / card.name).mkdir(parents=True)
         write_card(card, folder / card.name)
+        (folder / card.name / "weights.safetensors").write_text("first")
     monkeypatch.setattr(library, "CATALOG", folder)
+    monkeypatch.setenv("ECHO_CATALOG", str(folder))
     monkeypatch.setattr("ShuffleMixerSegLib.Worker.Client.WORKER_ARGUMENTS", [echo_worker.__file__])
     return folder
 

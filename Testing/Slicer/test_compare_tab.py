@@ -219,5 +219,15 @@ def test_a_model_segments_both_dates_and_its_noise_ends_with_an_edit_or_other_we
     mask[2:6, 2:6, 2:6] = True
     draw(node, "anterior hippocampus", mask, scans[1])
     assert [cells[3][:12] for cells in finish(tab).values()] == ["edited", "within noise"]
-    writeRecord(node, dataclasses.replace(readRecord(node), finished="2020-01-01T00:00:00"))
-    assert [cells[3] for cells in finish(tab).values()] == ["edited", ""]
+    nodes = segmentations()
+    records = list(map(readRecord, nodes))
+    for changes, hasNoise, warning in (
+        ([{"finished": "2020-01-01T00:00:00"}] * 2, True, ""),
+        ([{}, {"modelSha256": "0" * 64}], False, "Two versions of the model"),
+        ([{"modelSha256": None}] * 2, False, "Both scans: These labels may come from another version"),
+        ([{"quality": "fast"}, {}], False, "another quality"),
+    ):
+        for each, record, change in zip(nodes, records, changes, strict=True):
+            writeRecord(each, dataclasses.replace(record, **change))
+        assert ("noise" in finish(tab)["posterior hippocampus"][3]) == hasNoise
+        assert warning in tab.shown("warnings")

@@ -1,6 +1,7 @@
 """Export... in the panel and `export` in the logic. The files are read back without our own readers."""
 
 import csv
+import dataclasses
 import json
 
 import ctk
@@ -27,6 +28,7 @@ from ShuffleMixerSegLib.Logic import ShuffleMixerSegLogic
 from Support import dicoms
 
 from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import Provenance, Region, read_card, write_card
 from ShuffleMixerCore.runtime.errors import InputError
 
 CT = dicoms.textured(0)
@@ -98,6 +100,33 @@ def test_the_files_hold_the_corrected_mask_with_its_model_and_name_no_patient(pa
     pdf = pdfText(tmp_path / "visit 1.2.PDF")
     assert all(words in pdf for words in ("Organs", "looks odd", "=cyst ü", "Removed by hand: Spleen"))
     assert not any(name in text for name in ("Doe", "Roe") for text in (pdf, table, json.dumps(report)))
+
+
+@pytest.mark.parametrize("change", ["none", "wording", "weights", "settings", "no digest"])
+def test_a_result_claims_the_cards_scores_only_while_the_model_is_the_one_that_ran(
+    logic, catalog, tmp_path, change
+):
+    folder = catalog / "organs"
+    scores = Provenance(limits="Blocks only", scored_on="9 blocks", dice={"Liver": 0.87})
+    card = dataclasses.replace(read_card(folder), provenance=scores, totals=(Region("both", (1, 4)),))
+    write_card(card, folder)
+    node = logic.segment(addScan(), "organs").segmentation
+    assert logic.measure(node).warnings == ()
+    if change == "wording":
+        write_card(dataclasses.replace(card, provenance=dataclasses.replace(scores, terms="Free")), folder)
+    elif change == "weights":
+        (folder / "weights.safetensors").write_text("other")
+    elif change == "settings":
+        write_card(dataclasses.replace(card, min_component_ml=5), folder)
+    elif change == "no digest":
+        record = json.loads(node.GetAttribute("ShuffleMixer.Record"))
+        del record["modelSha256"]
+        node.SetAttribute("ShuffleMixer.Record", json.dumps(record))
+    result = logic.export(node, tmp_path / "a.pdf")
+    pdf, isSame = pdfText(tmp_path / "a.pdf"), change in ("none", "wording")
+    assert ["Liver 0.87" in pdf, "Blocks only" in pdf, "another version" not in pdf] == [isSame] * 3
+    assert ("Model: Organs" in pdf, "Not scored" in pdf) == (True, False)
+    assert [each.name for each in result.measurements.structures] == ["Liver", "Spleen", "both"]
 
 
 def test_only_what_the_user_left_alone_is_exported_with_its_confidence(logic, catalog, tmp_path):

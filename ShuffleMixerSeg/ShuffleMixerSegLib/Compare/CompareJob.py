@@ -13,7 +13,7 @@ from ..Scene.SegmentedScan import SegmentedScan
 from ..Worker.Client import Worker
 from ..Worker.Handover import handOver
 from ..Worker.SegmentedScanJob import SegmentedScanJob
-from .Dates import checkScans, identityOf, modelWithNoise, patientDetailsOf, sequenceWarnings
+from .Dates import checkScans, identityOf, modelWithNoise, patientDetailsOf, runWarnings
 from .Nodes import addChange, addRegisteredPrior, removeEarlierNodes
 
 
@@ -47,7 +47,7 @@ class CompareJob(SegmentedScanJob[messages.TwoDatesResult]):
         segmentations = [prior.segmentation, current.segmentation]
         warnings = (
             *checkScans(prior.scan, current.scan, self._samePatient),
-            *sequenceWarnings(segmentations),
+            *runWarnings(segmentations),
         )
         return messages.TwoDatesRequest(
             prior=self._dateFiles(prior, folder),

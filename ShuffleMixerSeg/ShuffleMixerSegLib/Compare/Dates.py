@@ -1,15 +1,13 @@
 """What the scene knows of one date: whose scan it is, when it was made, and which model outlined it."""
 
 import contextlib
-import datetime
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import slicer
 
 from ShuffleMixerCore.models.card import read_card
 from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.stage_models import model_files
 from ShuffleMixerCore.reporting.comparison.identity import Identity, check_same_patient
 from ShuffleMixerCore.runtime.errors import InputError
 
@@ -55,27 +53,32 @@ def patientDetailsOf(scan: Any) -> dict[str, str]:
 def modelWithNoise(segmentations: Sequence[Any]) -> str | None:
     """The model that made them all in the way in which its noise is measured, or None.
 
-    A result that is older than the model's files may be that of other weights.
+    The worker checks that it still has the same weights.
     """
     records = list(filter(None, map(readRecord, segmentations)))
     if len(records) < len(segmentations) or len({record.model for record in records}) > 1:
         return None
-    with contextlib.suppress(InputError, OSError, ValueError):  # the model is gone, or a record is damaged
-        folder = find_model(records[0].model)
-        installed = int(max(file.stat().st_mtime for file in model_files(folder)))
-        channels = len(read_card(folder).channels)
+    with contextlib.suppress(InputError):  # the model is gone
+        channels = len(read_card(find_model(records[0].model)).channels)
         if all(
             (record.quality, record.roi, len(segmentedVolumes(node))) == ("standard", None, channels)
-            and record.confidence  # release 1 stored none
-            and datetime.datetime.fromisoformat(record.finished).timestamp() >= installed
             for node, record in zip(segmentations, records, strict=True)
         ):
             return records[0].model
     return None
 
 
-def sequenceWarnings(segmentations: Sequence[Any]) -> list[str]:
-    counts = {len(segmentedVolumes(node)) for node in segmentations} - {0}
-    if len(counts) < 2:
-        return []
-    return ["The model had more sequences for one date than for the other. That alone changes volumes."]
+def runWarnings(segmentations: Sequence[Any]) -> Iterator[str]:
+    """About differences between the model's runs, which the worker cannot see."""
+    if len({len(segmentedVolumes(node)) for node in segmentations} - {0}) > 1:
+        yield "The model had more sequences for one date than for the other. That alone changes volumes."
+    records = list(filter(None, map(readRecord, segmentations)))
+    if len({record.model for record in records}) > 1:
+        return
+    if len({record.modelSha256 for record in records}) > 1:
+        yield (
+            "Two versions of the model may have outlined the scans. That alone changes volumes. Segment "
+            "both dates with the installed one."
+        )
+    if len({record.quality for record in records}) > 1:
+        yield "The model ran at another quality for each date. That alone changes volumes."

@@ -45,6 +45,7 @@ class Record:
     confidence: dict[str, float] = dataclasses.field(default_factory=dict)  # by those names
     minConfidence: float = 0.0
     nodeNames: dict[str, str] = dataclasses.field(default_factory=dict)  # see `namesInWarnings`
+    modelSha256: str | None = None  # of the model as it ran
 
 
 def writeRecord(node: Any, record: Record) -> None:

@@ -196,6 +196,7 @@ class SegmentJob(Job[messages.SegmentResult]):
             confidence=answer.confidence,
             minConfidence=self._card.expects.min_confidence,
             nodeNames=self._nodeNames(),
+            modelSha256=answer.model_sha256,
         )
 
     def _nodeNames(self) -> dict[str, str]:

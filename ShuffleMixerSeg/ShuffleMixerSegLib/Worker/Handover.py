@@ -102,7 +102,12 @@ def _run(record: Record) -> messages.ModelRun:
     with contextlib.suppress(InputError):  # the worker warns of a model that is gone
         model = str(find_model(model))
     return messages.ModelRun(
-        model, record.modelTitle, record.confidence, tuple(record.notAssessed), tuple(record.warnings)
+        model,
+        record.modelTitle,
+        record.confidence,
+        tuple(record.notAssessed),
+        tuple(record.warnings),
+        record.modelSha256,
     )
 
 

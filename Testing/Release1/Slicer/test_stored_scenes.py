@@ -145,3 +145,10 @@ def test_the_added_model_folders_are_still_listed(module):
         assert GrowthTab(widget).ui.modelSelector.findData("/tmp/release1/training/growth/model") >= 0
     finally:
         application.closePanel(widget)
+
+
+@pytest.mark.parametrize("open_scene", ["as stored"], indirect=True)
+def test_a_result_is_measured_and_does_not_claim_the_scores_of_todays_model(panel, open_scene):
+    open_scene("edited")
+    assert "may come from another version of the model" in panel.measured().shown("measuring")
+    assert all(panel.table(4).values())
