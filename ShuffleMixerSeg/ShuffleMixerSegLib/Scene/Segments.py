@@ -14,6 +14,7 @@ from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.runtime.errors import InputError
 
 from .Boxes import Box, cachedLabelBoxes, labelBoxes
+from .Places import PLACE_TAG, Place
 from .Scans import Scan, localIjkToRas, shifted, toWorld, transformBetween
 from .Warps import transformedPoints
 
@@ -29,8 +30,11 @@ _WARP_SAMPLES = 2000
 @dataclass(frozen=True)
 class Measure:
     milliliters: float
-    untouched: bool  # a model made the segment, and its voxels, name and review status are as it left them
+    untouched: (
+        bool  # a model made it, and its voxels, their place, its name and its review status are the same
+    )
     content: object  # differs when its voxels, their place or its name do
+    isOffScan: bool  # it is as a model made it, but the scan was moved from under it
 
 
 def makeSegments(labels: np.ndarray, known: Sequence[Label], title: str, volume: Any) -> dict[int, Any]:
@@ -94,7 +98,7 @@ def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[i
     )  # before the reference geometry, which uses it
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.CreateDefaultDisplayNodes()
-    ids = addSegments(segmentation, segments)
+    ids = addSegments(segmentation, segments, volume)
     for segmentId in ids.values():
         node.GetDisplayNode().SetSegmentVisibility(segmentId, True)
     if hadSurfaces and segments:
@@ -102,8 +106,11 @@ def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[i
     return ids
 
 
-def addSegments(segmentation: Any, segments: dict[int, Any]) -> dict[int, str]:
-    """Add segments to a vtkSegmentation and fingerprint them as untouched. Returns ids by label value."""
+def addSegments(segmentation: Any, segments: dict[int, Any], volume: Any = None) -> dict[int, str]:
+    """Add segments to a vtkSegmentation and fingerprint them as untouched. Returns ids by label value.
+
+    With the `volume` that they were made on, their place is noted too.
+    """
     ids = {}
     taken = {segmentation.GetSegment(key).GetName().casefold() for key in segmentation.GetSegmentIDs()}
     for value, segment in segments.items():
@@ -111,9 +118,11 @@ def addSegments(segmentation: Any, segments: dict[int, Any]) -> dict[int, str]:
             segment.SetName(f"{segment.GetName()} (model)")
         ids[value] = segmentation.GenerateUniqueSegmentID(f"ShuffleMixer_{value}")
         segmentation.AddSegment(segment, ids[value])
-    for segmentId, segment, mask, _ in _masks(segmentation):
+    for segmentId, segment, mask, corner in _masks(segmentation):
         if segmentId in ids.values():
             segment.SetTag(_FINGERPRINT_TAG, _fingerprint(segmentId, segment, mask))
+            if volume is not None:
+                segment.SetTag(PLACE_TAG, Place.on(volume, shifted(_ijkToRas(segment), corner)).tag())
     return ids
 
 
@@ -126,10 +135,15 @@ def measureSegments(node: Any, placedAs: Any = None) -> dict[str, Measure]:
     for segmentId, segment, mask, corner in _masks(node.GetSegmentation()):
         voxelMl = _meanVoxelMl(mask, corner, _ijkToRas(segment), placedAs or node)
         fingerprint = _fingerprint(segmentId, segment, mask)
+        ijkToRas, place = shifted(_ijkToRas(segment), corner), Place.ofTag(tagOf(segment, PLACE_TAG))
+        untouched = fingerprint == tagOf(segment, _FINGERPRINT_TAG) and not (
+            place and place.wasMoved(ijkToRas, placedAs or node)
+        )
         measures[segmentId] = Measure(
             float(np.count_nonzero(mask) * voxelMl),
-            fingerprint == tagOf(segment, _FINGERPRINT_TAG),
-            (fingerprint, shifted(_ijkToRas(segment), corner).tolist()),
+            untouched,
+            (fingerprint, ijkToRas.tolist()),
+            bool(untouched and place and place.isOffScan(ijkToRas, placedAs or node)),
         )
     return measures
 
@@ -161,10 +175,8 @@ def tagOf(segment: Any, name: str) -> str | None:
     return str(stored) if segment.GetTag(name, stored) else None
 
 
-def wasEdited(segmentId: str, segment: Any, mask: np.ndarray) -> bool | None:
-    """Whether a model's segment with these voxels was changed since. None if no model made it."""
-    stored = tagOf(segment, _FINGERPRINT_TAG)
-    return None if stored is None else stored != _fingerprint(segmentId, segment, mask)
+def isFromModel(segment: Any) -> bool:
+    return tagOf(segment, _FINGERPRINT_TAG) is not None
 
 
 def overlapMl(node: Any, ids: Sequence[str], placedAs: Any = None) -> float:

@@ -79,7 +79,7 @@ class FramesJob(SegmentJob):
         grid = self._contents()[self._reference]
         segments, uncertainty = self._read(grid)
         node = _emptySegmentation(grid)
-        record = self._record(answer, addSegments(node.GetSegmentation(), segments), self._position())
+        record = self._record(answer, addSegments(node.GetSegmentation(), segments, grid), self._position())
         finished = _Finished(node, uncertainty, record, self._checksums, answer)
         self._finished[self._values[self._number]] = finished
         self.warnings = []

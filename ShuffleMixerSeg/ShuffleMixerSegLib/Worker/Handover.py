@@ -18,10 +18,14 @@ from ..Scene.Nodes import holdsPrediction
 from ..Scene.Record import Record, readRecord, segmentedVolumes
 from ..Scene.Scans import Scan, localIjkToRas, matrixOf, transformBetween
 from ..Scene.SegmentedScan import SegmentedScan, ownScan
-from ..Scene.Segments import segmentIdsByName, segmentMasks, tagOf, wasEdited
+from ..Scene.Segments import Measure, isFromModel, measureSegments, segmentIdsByName, segmentMasks, tagOf
 from ..Scene.Warps import matrixWithin, regularGrid, resamplingOf
 from .Job import explainedScratchErrors
 
+_OFF_SCAN = (
+    "The scan was moved or resampled without the labels, after the model made them. Check that the outlines "
+    "fit, or segment again."
+)
 _WARPED = (
     "A warping transform applies, so a resampled copy was measured. The figures are approximate, and a "
     "structure that the scan's edge cuts may not be marked so."
@@ -32,15 +36,16 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
     """Writes to a new folder in `folder`. Positions are in the world, or below the transform `space`."""
     node, volume = source.segmentation, source.scan
     scan = Scan(slicer.util.arrayFromVolume(volume), localIjkToRas(volume))
-    record, masks = readRecord(node), segmentMasks(node)
+    record, masks, measures = readRecord(node), segmentMasks(node), measureSegments(node)
     with explainedScratchErrors():
         write = _Writer(scan, volume, space, Path(tempfile.mkdtemp(dir=folder))).write
         scanFile = write(scan, volume, f'"{volume.GetName()}"')
         segments = tuple(
-            _described(write(masks[key], node, name), node, key, masks[key], record)
+            _described(write(masks[key], node, name), node, key, measures[key], record)
             for name, key in segmentIdsByName(node).items()
             if key in masks
         )
+    isOffScan = any(each.isOffScan for each in measures.values())
     isWarped = any(each.warp for each in (scanFile, *(segment.mask for segment in segments)))
     return messages.SegmentedScanFiles(
         scan=scanFile,
@@ -48,7 +53,7 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         name=f'"{node.GetName()}"',
         modality=modalityOf(volume),
         run=_run(record) if record else None,
-        warnings=(*_warnings(source, record), *[_WARPED] * isWarped),
+        warnings=(*_warnings(source, record), *[_OFF_SCAN] * isOffScan, *[_WARPED] * isWarped),
     )
 
 
@@ -77,14 +82,13 @@ class _Writer:
 
 
 def _described(
-    file: messages.VolumeFile, node: Any, segmentId: str, mask: Scan, record: Record | None
+    file: messages.VolumeFile, node: Any, segmentId: str, measure: Measure, record: Record | None
 ) -> messages.SegmentFile:
     from ShuffleMixerCore.files.segment_origin import (
         ORIGIN_TAG,
     )  # it needs scipy, which would slow Slicer's start
 
     segment = node.GetSegmentation().GetSegment(segmentId)
-    edited = wasEdited(segmentId, segment, mask.voxels)
     labels = {each.segmentId: each.name for each in record.structures} if record else {}
     red, green, blue = (round(255 * min(max(part, 0), 1)) for part in segment.GetColor())
     return messages.SegmentFile(
@@ -92,7 +96,7 @@ def _described(
         color=(red, green, blue),
         terminology=segment.GetTerminology() or "",
         label=labels.get(segmentId),
-        edited=True if record and edited is None else edited,  # the user added it to a model's result
+        edited=not measure.untouched if record or isFromModel(segment) else None,
         origin=tagOf(segment, ORIGIN_TAG) or "",
     )
 
