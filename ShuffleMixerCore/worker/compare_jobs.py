@@ -21,7 +21,8 @@ from ShuffleMixerCore.worker.segmented_scans import has_present_weights, load_se
 
 
 def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> messages.TwoDatesResult:
-    outputs = checked_outputs(Path(request.output)) if request.output else []
+    checked = checked_outputs(Path(request.output)) if request.output else []
+    outputs = [Path(request.folder, path.name) for path in checked]
     comparison = compare(
         _report(request.prior, progress.part(0, 0.1, "Measuring")),
         _report(request.current, progress.part(0.1, 0.2, "Measuring")),
@@ -69,7 +70,7 @@ def _noise(request: messages.TwoDatesRequest) -> Noise | None:
 
 def _report(date: messages.DateFiles, progress: Progress) -> Report:
     scan, segments, warnings = load_segmented_scan(date.source)
-    of_run = without_names(segments.warnings, dict.fromkeys(date.private_names, "<name>"))
+    of_run = without_names(segments.warnings, date.private_names)
     measurements = measure(scan, segments, date.source.modality, progress)
     return Report(
         scan, replace(segments, warnings=tuple(of_run)), measurements, None, date.patient, tuple(warnings)

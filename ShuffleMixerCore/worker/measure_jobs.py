@@ -15,7 +15,7 @@ from ShuffleMixerCore.worker.segmented_scans import load_segmented_scan
 
 def run_job(
     request: messages.MeasureRequest | messages.ExportRequest, progress: Progress
-) -> messages.MeasureResult:
+) -> messages.MeasureResult | messages.ExportResult:
     if isinstance(request, messages.ExportRequest):
         return _export(request, progress)
     scan, segments, warnings = load_segmented_scan(request.source)
@@ -23,7 +23,7 @@ def run_job(
     return messages.MeasureResult(found)
 
 
-def _export(request: messages.ExportRequest, progress: Progress) -> messages.MeasureResult:
+def _export(request: messages.ExportRequest, progress: Progress) -> messages.ExportResult:
     progress.part(0, 0, "Preparing").update(0)
     from ShuffleMixerCore.reporting.export import check_outputs, write_report  # these are slow to import
     from ShuffleMixerCore.reporting.report import Report, patient_details
@@ -45,8 +45,9 @@ def _export(request: messages.ExportRequest, progress: Progress) -> messages.Mea
     patient = (
         patient_details(replace(scan, name=scan.name.strip('"')), series) if request.patient_details else {}
     )
-    write_report(Report(scan, segments, figures, series, patient), outputs, progress.part(0.6, 1, "Writing"))
-    return messages.MeasureResult(figures)
+    files = [Path(request.folder, f"output-{index}", path.name) for index, path in enumerate(outputs)]
+    write_report(Report(scan, segments, figures, series, patient), files, progress.part(0.6, 1, "Writing"))
+    return messages.ExportResult(figures, tuple(map(str, files)))
 
 
 def _measured(

@@ -143,10 +143,19 @@ class MeasureRequest(Request):
 
 
 @dataclass(frozen=True)
+class ExportResult(Result):
+    measurements: Measurements
+    files: tuple[str, ...]  # one for each output, in the request's `folder`
+
+
+@dataclass(frozen=True)
 class ExportRequest(Request):
-    type_name, result_class = "export", MeasureResult
+    """The outputs are only checked. The panel copies the result's files there."""
+
+    type_name, result_class = "export", ExportResult
     source: SegmentedScanFiles
     outputs: tuple[str, ...]  # each file's ending picks its format
+    folder: str
     is_dicom: bool  # an output is, so the source is in the patient space of the series
     series: tuple[str, ...]  # the scan's DICOM files, if an output or the patient's details need them
     patient_details: bool
@@ -312,7 +321,7 @@ class CompareRequest(Request):
 @dataclass(frozen=True)
 class DateFiles:
     source: SegmentedScanFiles
-    private_names: tuple[str, ...]  # are taken out of the warnings of the model's run
+    private_names: dict[str, str]  # as in `ExportRequest`
     patient: dict[str, str]  # empty unless the user has asked for it
 
 
@@ -323,7 +332,7 @@ class TwoDatesResult(Result):
     changes: Changes
     registered_prior: VolumeFile | None
     masks: dict[str, dict[str, VolumeFile]]  # by structure, then by "grew", "shrank" and "unchanged"
-    files: tuple[str, ...]
+    files: tuple[str, ...]  # in the request's `folder`, for the panel to copy into its `output`
     intensity_window: tuple[float, float] | None  # for head CTs, whose automatic window hides blood
 
 
@@ -337,8 +346,8 @@ class TwoDatesRequest(Request):
         str | None
     )  # the model that made both segmentations, if its noise applies to them as they were run
     warnings: tuple[str, ...]
-    folder: str  # for the result's arrays
-    output: str | None  # the folder for the JSON and the PDF
+    folder: str  # for the result's files
+    output: str | None  # the folder for the JSON and the PDF, which is only checked
 
 
 class ProtocolError(Exception):

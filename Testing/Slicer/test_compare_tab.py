@@ -160,6 +160,24 @@ def test_a_script_gets_positions_in_the_world_and_files_without_names(tab, tmp_p
         tab.logic.compare(nodes[0], nodes[0])
 
 
+def test_files_are_written_only_for_a_comparison_that_succeeds(tab, tmp_path):
+    scans = addBlocks("one"), addBlocks("other")
+    job = tab.logic.startCompare(*segmentations(), output=tmp_path)
+    draw(segmentations()[0], "more", blocks() == 4, scans[0])
+    with pytest.raises(RuntimeError, match="changed or moved meanwhile"):
+        job.waitForResult()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_lesion_that_was_removed_by_hand_is_not_just_gone(tab):
+    for scan in (addBlocks("one"), addBlocks("other")):
+        draw(node := addSegmentation(scan), "tumor", blocks() > 0, scan)
+    (tumor,) = tab.logic.measure(node).structures
+    tab.logic.removeLesion(node, tumor, tumor.lesions[1])
+    finish(tab)
+    assert "Current scan: Removed by hand: 3.00 mL of tumor." in tab.shown("warnings")
+
+
 def test_dicom_dates_order_the_scans_and_a_trunk_gets_volumes_only(tab, tmp_path, monkeypatch):
     later = addBlocks("later", PatientID="7", StudyDate="20240311")
     addBlocks("earlier", PatientID="7", StudyDate="20240301")

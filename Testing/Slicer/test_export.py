@@ -193,6 +193,18 @@ def test_existing_files_are_replaced_only_after_asking(panel, saveAs, tmp_path):
     assert saveAs(panel, tmp_path / "a.json" / "b").startswith(f"Cannot write {tmp_path}/a.json/b.csv")
 
 
+def test_a_worker_that_ends_while_writing_leaves_the_users_folder_as_it_was(logic, tmp_path):
+    scan, folder = addScan("ends while writing"), tmp_path / "reports"
+    draw(node := addSegmentation(scan), "own", blocks() == 1, scan)
+    folder.mkdir()
+    (folder / "a.csv").write_text("earlier")
+    job = logic.startExport(node, [folder / "a.csv", folder / "new" / "a.json"])
+    waitUntil(lambda: job.stage == "Writing the CSV")
+    job.cancel()
+    job.wait()
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"a.csv": "earlier"}
+
+
 def test_a_seg_lies_on_its_series_whatever_transform_the_user_has_put_on_it(exporter, database, tmp_path):
     scan, node = loadWithBox(database, dicoms.slices(CT), tmp_path)
     moved = addLinearTransform([[0, -1, 0, 40], [1, 0, 0, -7], [0, 0, 1, 12], [0, 0, 0, 1]])

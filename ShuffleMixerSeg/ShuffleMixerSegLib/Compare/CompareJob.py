@@ -1,6 +1,6 @@
 """Comparing two segmented scans as they are at the job's start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,10 @@ from ShuffleMixerCore.reporting.comparison.changes import Changes
 from ShuffleMixerCore.reporting.comparison.identity import interval_days
 from ShuffleMixerCore.worker import messages
 
-from ..Scene.Record import namesInWarnings, readRecord, segmentedVolumes
 from ..Scene.SegmentedScan import SegmentedScan
 from ..Worker.Client import Worker
-from ..Worker.Handover import handOver
+from ..Worker.Handover import handOver, privateNames, removalWarnings
+from ..Worker.Outputs import deliver
 from ..Worker.SegmentedScanJob import SegmentedScanJob
 from .Dates import checkScans, identityOf, modelWithNoise, patientDetailsOf, runWarnings
 from .Nodes import addChange, addRegisteredPrior, removeEarlierNodes
@@ -29,7 +29,7 @@ class CompareResult:
 
 class CompareJob(SegmentedScanJob[messages.TwoDatesResult]):
     result: CompareResult | None
-    afterCancel = "No segments were changed, and files were written either both or not at all."
+    afterCancel = "No segments were changed, and no file was written."
 
     def __init__(
         self,
@@ -60,16 +60,17 @@ class CompareJob(SegmentedScanJob[messages.TwoDatesResult]):
         )
 
     def _dateFiles(self, source: SegmentedScan, folder: Path) -> messages.DateFiles:
-        node, record = source.segmentation, readRecord(source.segmentation)
-        scans = [each.GetName() for each in (source.scan, *segmentedVolumes(node))]
+        files = handOver(source, folder)
         return messages.DateFiles(
-            source=handOver(source, folder),
-            private_names=(*namesInWarnings(scans, [node.GetName()]), *(record.nodeNames if record else ())),
+            source=replace(files, warnings=(*files.warnings, *removalWarnings(source.segmentation))),
+            private_names=privateNames(source),
             patient=patientDetailsOf(source.scan) if self._patientDetails else {},
         )
 
     def _apply(self, answer: messages.TwoDatesResult) -> None:
         prior, current = self._sources
+        files = [self._output / Path(each).name for each in answer.files] if self._output else []
+        deliver(answer.files, files)
         removeEarlierNodes(keep=(prior.scan, current.scan))
         for display in filter(None, (prior.scan.GetDisplayNode(), current.scan.GetDisplayNode())):
             if answer.intensity_window and display.GetAutoWindowLevel():
@@ -82,5 +83,5 @@ class CompareJob(SegmentedScanJob[messages.TwoDatesResult]):
             current,
             addRegisteredPrior(answer.registered_prior, prior, current) if answer.registered_prior else None,
             addChange(answer.masks) if answer.masks else None,
-            list(map(Path, answer.files)),
+            files,
         )

@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ShuffleMixerCore.models.volumetry import volume_text
 from ShuffleMixerCore.reporting.measurements import Measurements
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Dicom import dicomFilesOf, seriesSpaceOf
-from ..Scene.Lesions import removedLesions
-from ..Scene.Record import Record, namesInWarnings, readRecord, segmentedVolumes
 from ..Scene.SegmentedScan import SegmentedScan
 from .Client import Worker
-from .Handover import handOver
+from .Handover import handOver, privateNames, removalWarnings
 from .Job import Job
+from .Outputs import deliver
 
 _TRANSFORMED = (
     "The scan is under a transform in Slicer. These files describe it without that, as its DICOM series "
@@ -30,10 +27,10 @@ class ExportResult:
     warnings: list[str]
 
 
-class ExportJob(Job[messages.MeasureResult]):
+class ExportJob(Job[messages.ExportResult]):
     """The worker has its own copies, so the job goes on when a node is removed or the scene is closed."""
 
-    afterCancel = "The files were written either all or not at all."
+    afterCancel = "No file was written."
 
     def __init__(
         self, worker: Worker, source: SegmentedScan, files: list[Path], patientDetails: bool
@@ -47,19 +44,16 @@ class ExportJob(Job[messages.MeasureResult]):
         isDicom = any(file.name.lower().endswith(".dcm") for file in self._files)
         series = dicomFilesOf(scan) if isDicom else []
         space = seriesSpaceOf(scan) if isDicom else None
-        record = readRecord(node)
-        names = namesInWarnings(
-            [each.GetName() for each in (scan, *segmentedVolumes(node))], [node.GetName()]
-        )
         self._state = self._source.state()
         return messages.ExportRequest(
             source=handOver(self._source, folder, space),
             outputs=tuple(map(str, self._files)),
+            folder=str(folder),
             is_dicom=isDicom,
             series=tuple(map(str, series or self._seriesForPatient())),
             patient_details=self._patientDetails,
-            private_names=names | (record.nodeNames if record else {}),
-            warnings=(*[_TRANSFORMED] * (space is not None), *_removals(node, record)),
+            private_names=privateNames(self._source),
+            warnings=(*[_TRANSFORMED] * (space is not None), *removalWarnings(node)),
         )
 
     def _seriesForPatient(self) -> list[Path]:
@@ -71,19 +65,9 @@ class ExportJob(Job[messages.MeasureResult]):
             self.warnings.append("Without the scan's DICOM files, its name is the only patient detail.")
             return []
 
-    def _apply(self, answer: messages.MeasureResult) -> None:
+    def _apply(self, answer: messages.ExportResult) -> None:
+        deliver(answer.files, self._files)
         self.warnings += answer.measurements.warnings
         if self._source.state() not in (None, self._state):
             self.warnings.append("The files lack the changes that were made during the export. Export again.")
         self.result = ExportResult(self._files, answer.measurements, self.warnings)
-
-
-def _removals(node: Any, record: Record | None) -> list[str]:
-    """A report shows only what is left, so it has to say what went."""
-    present = {None, *node.GetSegmentation().GetSegmentIDs()}
-    deleted = [each.name for each in record.structures if each.segmentId not in present] if record else []
-    deleted = [
-        name for name in deleted if record and name not in record.confidence
-    ]  # the worker names the rest
-    lesions = [f"{volume_text(ml, 2)} mL of {name}" for name, ml in removedLesions(node)]
-    return [f"Removed by hand: {', '.join(deleted + lesions)}."] if deleted or lesions else []

@@ -10,12 +10,14 @@ import numpy as np
 import slicer
 
 from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.volumetry import volume_text
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Dicom import modalityOf
+from ..Scene.Lesions import removedLesions
 from ..Scene.Nodes import holdsPrediction
-from ..Scene.Record import Record, readRecord, segmentedVolumes
+from ..Scene.Record import Record, namesInWarnings, readRecord, segmentedVolumes
 from ..Scene.Scans import Scan, localIjkToRas, matrixOf, transformBetween
 from ..Scene.SegmentedScan import SegmentedScan, ownScan
 from ..Scene.Segments import Measure, isFromModel, measureSegments, segmentIdsByName, segmentMasks, tagOf
@@ -55,6 +57,26 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         run=_run(record) if record else None,
         warnings=(*_warnings(source, record), *[_OFF_SCAN] * isOffScan, *[_WARPED] * isWarped),
     )
+
+
+def privateNames(source: SegmentedScan) -> dict[str, str]:
+    """What a file writes in place of the nodes' names, now and at the time of the model's run."""
+    node, record = source.segmentation, readRecord(source.segmentation)
+    scans = [each.GetName() for each in (source.scan, *segmentedVolumes(node))]
+    return namesInWarnings(scans, [node.GetName()]) | (record.nodeNames if record else {})
+
+
+def removalWarnings(node: Any) -> list[str]:
+    """A report shows only what is left, so it has to say what went.
+
+    The worker itself names the deleted segments that had a confidence.
+    """
+    removed, present = [], {None, *node.GetSegmentation().GetSegmentIDs()}
+    if record := readRecord(node):
+        deleted = (each.name for each in record.structures if each.segmentId not in present)
+        removed = [name for name in deleted if name not in record.confidence]
+    removed += [f"{volume_text(ml, 2)} mL of {name}" for name, ml in removedLesions(node)]
+    return [f"Removed by hand: {', '.join(removed)}."] if removed else []
 
 
 class _Writer:
