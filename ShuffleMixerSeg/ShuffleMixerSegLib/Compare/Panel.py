@@ -16,7 +16,7 @@ from ..Panels.BasePanel import BasePanel
 from ..Panels.ModelSelector import ModelSelector
 from ..Panels.Widgets import showNode, singleShotTimer
 from ..Scene.Scans import problemWithVolumes
-from ..Scene.SegmentedScan import SegmentedScan
+from ..Scene.SegmentedScan import SegmentedScan, ownScan
 from .CompareJob import CompareJob
 from .Dates import checkScans
 from .Logic import CompareLogic
@@ -126,7 +126,11 @@ class ComparePanel(BasePanel):
             patientDetails=self.ui.patientBox.checked,
         )
 
-    def _onSegmented(self, _job: Any) -> None:
+    def _onSegmented(self, job: Any) -> None:
+        node = job.result.segmentation
+        for date, source in zip(DATES, self._sources(), strict=True):
+            if source.segmentation is None and source.scan is ownScan(node):
+                self._settings.chooseSegmentation(date, node)
         self._nextStep.start(0)  # once the run view is free again
 
     def _onCompared(self, job: CompareJob) -> None:
@@ -164,7 +168,8 @@ class ComparePanel(BasePanel):
         ui.missingLabel.visible = bool(ui.missingLabel.text) and not busy
         ui.compareButton.enabled = not busy and problem is None
         ui.choices.enabled = ui.saveButton.enabled = not busy
-        self._watchSources(sources)
+        watched = [pair for source in sources for pair in source.watched()]
+        self._watch([(self._settings.node, vtk.vtkCommand.ModifiedEvent), *watched])
 
     def _model(self) -> str:
         return self._settings.model() or self._models.first()
@@ -190,16 +195,3 @@ class ComparePanel(BasePanel):
                 f"{card.title} takes several sequences. Segment each date in the tab Segment, and come back."
             )
         return problemWithVolumes(card, {card.channels[0].name: scan})
-
-    def _watchSources(self, sources: list[SegmentedScan]) -> None:
-        volume, segments = slicer.vtkMRMLVolumeNode, slicer.vtkSegmentation
-        events = (vtk.vtkCommand.ModifiedEvent, volume.TransformModifiedEvent, volume.ImageDataModifiedEvent)
-        ofSegments = (segments.SegmentAdded, segments.SegmentRemoved, segments.SegmentModified)
-        watched = [(self._settings.node, vtk.vtkCommand.ModifiedEvent)]
-        for source in sources:
-            watched += [(source.scan, event) for event in events]
-            watched += [
-                (source.segmentation, event)
-                for event in (*events, *ofSegments, segments.SourceRepresentationModified)
-            ]
-        self._watch((node, event) for node, event in watched if node is not None)

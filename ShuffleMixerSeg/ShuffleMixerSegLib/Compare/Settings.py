@@ -2,16 +2,11 @@
 
 from typing import Any
 
-import slicer
-
 from ShuffleMixerCore.reporting.comparison.changes import DATES
 from ShuffleMixerCore.reporting.comparison.identity import interval_days
 
-from ..Scene.Nodes import GROWTH_KIND_ATTRIBUTE, holdsPrediction
+from ..Scene.Pairing import likelyScan, usersScans, usersSegmentations
 from ..Scene.Record import readRecord
-from ..Scene.Scans import isFromStage, scansInScene
-from ..Scene.SegmentedScan import ownScan
-from ..Scene.Segments import SEGMENTATION_CLASS
 from ..Scene.Settings import Settings
 from .Dates import notedIdentity
 
@@ -25,9 +20,13 @@ class CompareSettings(Settings):
         return dict(zip(DATES, _twoScans(), strict=False)).get(date)
 
     def segmentation(self, date: str) -> Any:
-        """The chosen one, or else the scan's newest."""
+        """The chosen one, or else the scan's newest. None if the user has left it to the model."""
+        if self.flag(f"Compare.{date}.Anew"):
+            return None
         scan = self.scan(date)
-        own = (node for node in reversed(_segmentations()) if scan is not None and ownScan(node) is scan)
+        own = (
+            node for node in reversed(usersSegmentations()) if scan is not None and likelyScan(node) is scan
+        )
         return self._reference(f"Compare.{date}.Segmentation") or next(own, None)
 
     def chooseScan(self, date: str, scan: Any) -> None:
@@ -35,12 +34,14 @@ class CompareSettings(Settings):
         self._keepScans()
         self._setReference(f"Compare.{date}.Scan", scan)
         self._setReference(f"Compare.{date}.Segmentation", None)
+        self.setFlag(f"Compare.{date}.Anew", False)
 
     def chooseSegmentation(self, date: str, node: Any) -> None:
         if node is not None and self.scan(date) is None:
-            self.chooseScan(date, ownScan(node))
+            self.chooseScan(date, likelyScan(node))
         self._keepScans()
         self._setReference(f"Compare.{date}.Segmentation", node)
+        self.setFlag(f"Compare.{date}.Anew", node is None)
 
     def swap(self) -> None:
         self._keepScans()
@@ -48,11 +49,16 @@ class CompareSettings(Settings):
             nodes = [self._reference(f"Compare.{date}.{role}") for date in DATES]
             for date, node in zip(DATES, reversed(nodes), strict=True):
                 self._setReference(f"Compare.{date}.{role}", node)
+        flags = [self.flag(f"Compare.{date}.Anew") for date in DATES]
+        for date, flag in zip(DATES, reversed(flags), strict=True):
+            self.setFlag(f"Compare.{date}.Anew", flag)
 
     def keep(self) -> None:
         """Turn all that is shown into choices, so that new nodes no longer change it."""
+        self._keepScans()
         for date in DATES:
-            self.chooseSegmentation(date, self.segmentation(date))
+            if (node := self.segmentation(date)) is not None:
+                self.chooseSegmentation(date, node)
 
     def model(self) -> str:
         """The chosen one, or else that of the other date, or that of the tab Segment."""
@@ -67,24 +73,11 @@ class CompareSettings(Settings):
         self.setFlag("Compare.Chosen", True)
 
 
-def _segmentations() -> list[Any]:
-    nodes = slicer.util.getNodesByClass(SEGMENTATION_CLASS)
-    return [
-        node
-        for node in nodes
-        if not (node.GetHideFromEditors() or isFromStage(node) or holdsPrediction(node))
-    ]
-
-
 def _twoScans() -> list[Any]:
     """The scene's only two, or only two segmented ones: by their DICOM dates, or else as they were loaded."""
-    scans = [
-        each
-        for each in scansInScene()
-        if not isFromStage(each) and not each.GetAttribute(GROWTH_KIND_ATTRIBUTE)
-    ]
+    scans = usersScans()
     if len(scans) > 2:
-        segmented = list(map(ownScan, _segmentations()))
+        segmented = list(map(likelyScan, usersSegmentations()))
         scans = [each for each in scans if each in segmented]
     if len(scans) != 2:
         return []

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import slicer
 import vtk
 
 from ..Panels.Measurements.MeasuringPanel import MeasuringPanel
 from ..Panels.Widgets import showNode, showWarnings
-from ..Scene.Nodes import holdsPrediction
+from ..Scene.Pairing import likelyScan, usersSegmentations
 from ..Scene.Record import readRecord
-from ..Scene.Scans import isFromStage, scansInScene
-from ..Scene.SegmentedScan import SegmentedScan, ownScan
-from ..Scene.Segments import SEGMENTATION_CLASS
+from ..Scene.SegmentedScan import SegmentedScan
 from ..Worker.MeasureLogic import MeasureLogic
 from .Settings import MeasureSettings
 
@@ -40,17 +37,11 @@ class MeasurePanel(MeasuringPanel):
             self._refresh()
 
     def _chosen(self) -> tuple[Any, Any]:
-        """Without a choice, the newest segmentation, on its own scan or else on the scene's only one."""
+        """Without a choice, the newest segmentation, on the scan that it seems to belong to."""
         node, scan = self._settings.segmentation(), self._settings.scan()
         if node is None:
-            nodes = reversed(slicer.util.getNodesByClass(SEGMENTATION_CLASS))
-            node = next(filter(_isOfInterest, nodes), None)
-            scan = None
-        if node is not None and scan is None:
-            scan = ownScan(node)
-            if scan is None and readRecord(node) is None and len(scans := scansInScene()) == 1:
-                scan = scans[0]
-        return node, scan
+            node, scan = next(reversed(usersSegmentations()), None), None
+        return node, scan or (node and likelyScan(node))
 
     def _draw(self) -> None:
         if not self._entered:
@@ -69,9 +60,3 @@ class MeasurePanel(MeasuringPanel):
         showWarnings(self.ui.warningsLabel, record.warnings if record else [])
         self._measurements.show(SegmentedScan(node, scan) if node else None)
         self._watch([(self._settings.node, vtk.vtkCommand.ModifiedEvent), *self._measurements.watched()])
-
-
-def _isOfInterest(segmentation: Any) -> bool:
-    return not (
-        segmentation.GetHideFromEditors() or isFromStage(segmentation) or holdsPrediction(segmentation)
-    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import slicer
+import vtk
 
 from ShuffleMixerCore.runtime.errors import InputError
 
@@ -57,6 +58,21 @@ class SegmentedScan:
             (self.scan.GetID(), _placement(self.scan), localIjkToRas(self.scan).tolist()),
             self.scan.GetImageData().GetMTime(),
         )
+
+    def watched(self) -> list[tuple[Any, int]]:
+        """The nodes and events after which `state` may differ. Either node may be None."""
+        volume, segments = slicer.vtkMRMLVolumeNode, slicer.vtkSegmentation
+        shared = (vtk.vtkCommand.ModifiedEvent, volume.TransformModifiedEvent)
+        ofSegments = (
+            segments.SegmentAdded,
+            segments.SegmentModified,
+            segments.SegmentRemoved,
+            segments.SegmentsOrderModified,
+            segments.SourceRepresentationModified,
+            segments.ContainedRepresentationNamesModified,
+        )
+        events = ((self.segmentation, ofSegments), (self.scan, (volume.ImageDataModifiedEvent,)))
+        return [(node, event) for node, own in events if node is not None for event in (*shared, *own)]
 
 
 def ownScan(segmentation: Any) -> Any:

@@ -87,6 +87,16 @@ def canHoldResult(node: Any, volumes: list[Any]) -> bool:
     return all(m.untouched or not m.milliliters for key, m in measures.items() if key in foreign)
 
 
+def liesOnGridOf(node: Any, volume: Any) -> bool:
+    """Whether it has segments, and all of them have the volume's voxels. No voxel is read."""
+    segmentation = node.GetSegmentation()
+    segments = list(map(segmentation.GetSegment, segmentation.GetSegmentIDs()))
+    drawn = [each for each in segments if (layer := each.GetRepresentation(LABELMAP)) and not layer.IsEmpty()]
+    if not drawn or volume.GetImageData() is None or not np.linalg.det(localIjkToRas(volume)):
+        return False
+    return all(_sharesVoxels(each, volume) for each in drawn)
+
+
 def replaceUntouched(node: Any, segments: dict[int, Any], volume: Any) -> dict[int, str]:
     """Swap the node's untouched segments for new ones. Returns the new segments' ids by label value."""
     segmentation = node.GetSegmentation()

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 
 from ShuffleMixerCore.models.volumetry import volume_text
 from ShuffleMixerCore.reporting.measurements import Measurements, Measures
@@ -14,6 +13,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 
 from ...Scene.Diameters import DiameterLines
 from ...Scene.Lesions import removedLesions
+from ...Scene.Pairing import hideOtherScansLabels
 from ...Scene.Record import readRecord, segmentedVolumes
 from ...Scene.SegmentedScan import SegmentedScan
 from ...Scene.Views import jumpTo, showOver
@@ -99,21 +99,7 @@ class MeasurementsView:
 
     def watched(self) -> list[tuple[Any, int]]:
         """The nodes and events after which `show` is due."""
-        if self._source is None:
-            return []
-        node, scan, segments = self._source.segmentation, self._source.scan, slicer.vtkSegmentation
-        shared = (vtk.vtkCommand.ModifiedEvent, node.TransformModifiedEvent)
-        events = (
-            *shared,
-            segments.SegmentAdded,
-            segments.SegmentModified,
-            segments.SegmentRemoved,
-            segments.SegmentsOrderModified,
-            segments.SourceRepresentationModified,
-            segments.ContainedRepresentationNamesModified,
-        )
-        ofScan = (*shared, scan.ImageDataModifiedEvent) if scan else ()
-        return [*((node, event) for event in events), *((scan, event) for event in ofScan)]
+        return self._source.watched() if self._source else []
 
     def cleanup(self) -> None:
         self.show(None)
@@ -211,7 +197,9 @@ class MeasurementsView:
             return
         node, scan = self._source.segmentation, self._source.scan
         sequences = segmentedVolumes(node)
-        showOver(node, [scan, *sequences] if scan in sequences else [scan])
+        scans = [scan, *sequences] if scan in sequences else [scan]
+        hideOtherScansLabels(node, scans)
+        showOver(node, scans)
         jumpTo(np.mean(measures.longest_diameter_ras_mm, axis=0).tolist())
         self._lines.show(measures)
 
