@@ -193,6 +193,28 @@ def test_existing_files_are_replaced_only_after_asking(panel, saveAs, tmp_path):
     assert saveAs(panel, tmp_path / "a.json" / "b").startswith(f"Cannot write {tmp_path}/a.json/b.csv")
 
 
+def test_saved_stands_only_beside_what_was_saved_and_a_failure_is_not_lost(panel, saveAs, tmp_path):
+    tab = panel.tab("Measure")
+
+    def addCase():
+        draw(node := addSegmentation(scan := addScan()), "own", blocks() == 1, scan)
+        return scan, node
+
+    scan, node = addCase()
+    assert saveAs(tab, tmp_path / "a.pdf") == f"Saved a.pdf in {tmp_path}."
+    draw(node, "own", blocks() == 4, scan)
+    assert tab.shown("exportStatus").endswith("Export again to include them.")
+
+    for file, expected in (("b.pdf", ""), ("a.pdf/c.pdf", "The export of the earlier segmentation failed")):
+        qt.QFileDialog.getSaveFileName = lambda *_, file=file: str(tmp_path / file)
+        tab.ui.exportButton.click()
+        slicer.mrmlScene.Clear()
+        addCase()
+        waitUntil(lambda: tab.ui.exportButton.enabled)
+        assert tab.shown("exportStatus").split(".")[0] == expected
+    assert (tmp_path / "b.pdf").is_file()
+
+
 def test_a_worker_that_ends_while_writing_leaves_the_users_folder_as_it_was(logic, tmp_path):
     scan, folder = addScan("ends while writing"), tmp_path / "reports"
     draw(node := addSegmentation(scan), "own", blocks() == 1, scan)

@@ -23,6 +23,7 @@ from Host.user import (
 )
 from Host.views import Layout
 from scipy import ndimage
+from ShuffleMixerSegLib.Scene.Record import readRecord, writeRecord
 from vtk.util.numpy_support import vtk_to_numpy
 
 from ShuffleMixerCore.models.card import Label, Region, read_card, write_card
@@ -92,6 +93,20 @@ def test_the_table_holds_the_users_segments_and_never_an_outdated_figure(panel):
     slicer.util.updateVolumeFromArray(scan, 10 * blocks())
     assert panel.table(INTENSITY)["Spleen"] == "..."
     assert panel.measured().table(INTENSITY)["Spleen"] == "40 ± 0"
+
+
+def test_each_cut_structure_is_named_once_between_the_runs_warning_and_the_tables(panel):
+    voxels = blocks()
+    voxels[0, 0, :3] = (1, 2, 4)
+    node = panel.segment(addScan(voxels=voxels))
+    for named, added in (
+        ([], "At the scan's edge: Liver, Aorta, Spleen. The figures count only the part within the scan."),
+        (["Liver", "Spleen"], "Also cut by the scan's edge: Aorta."),
+        (["Liver", "Aorta", "Spleen"], ""),
+    ):
+        text = f"Cut by the scan's edge: {', '.join(named)}. The volume counts only the part within the scan."
+        writeRecord(node, dataclasses.replace(readRecord(node), warnings=[text] * bool(named)))
+        assert panel.measured().shown("measuring") == added
 
 
 def test_an_edit_during_measuring_is_measured_too(panel):

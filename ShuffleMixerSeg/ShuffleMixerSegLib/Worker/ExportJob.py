@@ -44,7 +44,7 @@ class ExportJob(Job[messages.ExportResult]):
         isDicom = any(file.name.lower().endswith(".dcm") for file in self._files)
         series = dicomFilesOf(scan) if isDicom else []
         space = seriesSpaceOf(scan) if isDicom else None
-        self._state = self._source.state()
+        self.sourceState = self._source.state()
         return messages.ExportRequest(
             source=handOver(self._source, folder, space),
             outputs=tuple(map(str, self._files)),
@@ -68,6 +68,6 @@ class ExportJob(Job[messages.ExportResult]):
     def _apply(self, answer: messages.ExportResult) -> None:
         deliver(answer.files, self._files)
         self.warnings += answer.measurements.warnings
-        if self._source.state() not in (None, self._state):
+        if self._source.state() not in (None, self.sourceState):
             self.warnings.append("The files lack the changes that were made during the export. Export again.")
         self.result = ExportResult(self._files, answer.measurements, self.warnings)

@@ -24,6 +24,7 @@ from ..Widgets import showWarnings
 from .ExportView import ExportView
 from .Live import LiveMeasurements
 from .Tables import MAX_LESIONS, FigureTable, described, nounOf
+from .Warnings import besideRun
 
 _STRUCTURES_IN_SIGHT, _LESIONS_IN_SIGHT = 16, 5
 _EMPTY = "No segment holds a voxel, so there is nothing to measure or to export."
@@ -91,9 +92,10 @@ class MeasurementsView:
         self._lesionTable.setHeadings(False, self._unit, inRoi)
         self._structureTable.showStructures(self._rows, isPending=not problem and outcome is None)
         failure = outcome if isinstance(outcome, str) else ""
-        showWarnings(ui.measuringLabel, list(figures.warnings) if figures else [problem or failure])
+        warnings = besideRun(figures, record.warnings if record else []) if figures else [problem or failure]
+        showWarnings(ui.measuringLabel, warnings)
         ui.measureButton.visible = bool(failure)
-        self._export.show(None if problem else source)
+        self._export.show(source, self._state)
         self._showLesions()
         self._showPick()
 
