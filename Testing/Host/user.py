@@ -164,7 +164,7 @@ def addGridTransform(shift):
     field.AllocateScalars(vtk.VTK_DOUBLE, 3)
     for axis, millimeters in enumerate(shift):
         field.GetPointData().GetScalars().FillComponent(axis, -millimeters)
-    transform = vtk.vtkGridTransform()
+    transform = slicer.vtkOrientedGridTransform()
     transform.SetDisplacementGridData(field)
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
     node.SetAndObserveTransformFromParent(transform)

@@ -237,7 +237,7 @@ def test_a_model_segments_both_dates_and_its_noise_ends_with_an_edit_or_other_we
     mask[2:6, 2:6, 2:6] = True
     draw(node, "anterior hippocampus", mask, scans[1])
     assert [cells[3][:12] for cells in finish(tab).values()] == ["edited", "within noise"]
-    nodes = segmentations()
+    nodes = tab.ui.priorSegmentationSelector.currentNode(), node
     records = list(map(readRecord, nodes))
     for changes, hasNoise, warning in (
         ([{"finished": "2020-01-01T00:00:00"}] * 2, True, ""),
