@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ShuffleMixerCore.files.segments import SegmentSet
 from ShuffleMixerCore.growth.head import BRAIN_WINDOW
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.noise import Noise, read_noise
@@ -17,17 +18,19 @@ from ShuffleMixerCore.runtime.privacy import without_names
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.arrays import save_array
-from ShuffleMixerCore.worker.segmented_scans import has_present_weights, load_segmented_scan
+from ShuffleMixerCore.worker.segmented_scans import load_segmented_scan
 
 
 def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> messages.TwoDatesResult:
     checked = checked_outputs(Path(request.output)) if request.output else []
     outputs = [Path(request.folder, path.name) for path in checked]
+    before = _report(request.prior, progress.part(0, 0.1, "Measuring"))
+    after = _report(request.current, progress.part(0.1, 0.2, "Measuring"))
     comparison = compare(
-        _report(request.prior, progress.part(0, 0.1, "Measuring")),
-        _report(request.current, progress.part(0.1, 0.2, "Measuring")),
+        before,
+        after,
         progress.part(0.2, 0.85),
-        noise=_noise(request),
+        noise=_noise(before.segments, after.segments, request.prior.source.run),
         interval_days=request.interval_days,
         warnings=request.warnings,
     )
@@ -61,11 +64,12 @@ def compare_dates(request: messages.TwoDatesRequest, progress: Progress) -> mess
     )
 
 
-def _noise(request: messages.TwoDatesRequest) -> Noise | None:
-    runs = (request.prior.source.run, request.current.source.run)
-    if request.noise_of and all(run and has_present_weights(run) for run in runs):
-        return read_noise(find_model(request.noise_of))
-    return None
+def _noise(prior: SegmentSet, current: SegmentSet, run: messages.ModelRun | None) -> Noise | None:
+    """Without the prior date's `run`, its card is the catalog's."""
+    if not prior.card or not prior.model_sha256 or prior.model_sha256 != current.model_sha256:
+        return None
+    noise = read_noise(find_model(run.model if run else prior.card.name))
+    return noise if noise and noise.model_sha256 == prior.model_sha256 else None
 
 
 def _report(date: messages.DateFiles, progress: Progress) -> Report:

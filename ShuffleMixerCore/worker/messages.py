@@ -119,6 +119,7 @@ class ModelRun:
     not_assessed: tuple[str, ...]
     warnings: tuple[str, ...]
     model_sha256: str | None  # None if it was not stored
+    is_standard: bool  # it ran as the model's noise is measured
 
 
 @dataclass(frozen=True)
@@ -342,9 +343,6 @@ class TwoDatesRequest(Request):
     prior: DateFiles
     current: DateFiles
     interval_days: float | None
-    noise_of: (
-        str | None
-    )  # the model that made both segmentations, if its noise applies to them as they were run
     warnings: tuple[str, ...]
     folder: str  # for the result's files
     output: str | None  # the folder for the JSON and the PDF, which is only checked

@@ -36,7 +36,9 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
     if first := next(filter(None, origins), None):
         origins = [each if each and each.model == first.model else None for each in origins]
         confidence = {name: value for each in origins if each for name, value in each.confidence.items()}
-        run = messages.ModelRun(first.model, first.title, confidence, first.not_assessed, (), None)
+        digests = {each.model_sha256 for each in origins if each}  # a file has one only after a standard run
+        digest = first.model_sha256 if len(digests) == 1 else None
+        run = messages.ModelRun(first.model, first.title, confidence, first.not_assessed, (), digest, True)
         warnings.append(_LOADED)
     card = _card(run, files.segments) if run else None
     # A user's model may have the name of one in the catalog.
@@ -47,7 +49,7 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
             f"The model {run.title} made these labels, and cannot be found or has changed since. Its "
             "totals are not measured, and its limits cannot be stated."
         )
-    if run and card and not first and not has_present_weights(run):
+    if run and card and (run.model_sha256 or not first) and not _has_present_weights(run):
         card = replace(card, provenance=_OtherWeights())
         warnings.append(
             f"These labels may come from another version of the model {run.title} than the installed one, "
@@ -58,10 +60,13 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
     if first:
         segments = tuple(map(_after_origin, segments, origins))
     known = (card, run.confidence, run.not_assessed, run.warnings) if run else ()
-    return load_volume(files.scan), SegmentSet(segments, files.name, *known), warnings
+    segment_set = SegmentSet(segments, files.name, *known)
+    if run and run.is_standard:
+        segment_set = replace(segment_set, model_sha256=run.model_sha256)
+    return load_volume(files.scan), segment_set, warnings
 
 
-def has_present_weights(run: messages.ModelRun) -> bool:
+def _has_present_weights(run: messages.ModelRun) -> bool:
     return run.model_sha256 is not None and run.model_sha256 == present_digest(find_model(run.model))
 
 

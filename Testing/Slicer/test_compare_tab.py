@@ -30,6 +30,13 @@ from ShuffleMixerSegLib.Scene.Record import readRecord, writeRecord
 from Support import dicoms
 from Support.heads import made_up_head
 
+from ShuffleMixerCore.files.segment_origin import origin_tags
+from ShuffleMixerCore.files.segments import SegmentSet
+from ShuffleMixerCore.files.writing import write_labels
+from ShuffleMixerCore.imaging.volume import Volume
+from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.noise import model_sha256
 from ShuffleMixerCore.runtime.errors import InputError
 
 DATA = Path(os.environ.get("SHUFFLEMIXER_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
@@ -176,6 +183,26 @@ def test_a_lesion_that_was_removed_by_hand_is_not_just_gone(tab):
     tab.logic.removeLesion(node, tumor, tumor.lesions[1])
     finish(tab)
     assert "Current scan: Removed by hand: 3.00 mL of tumor." in tab.shown("warnings")
+
+
+@pytest.mark.parametrize("weights", ["the installed", "other"])
+def test_loaded_results_get_scores_and_noise_only_of_the_weights_that_made_them(tab, tmp_path, weights):
+    folder, isSame = find_model("hippocampus"), weights == "the installed"
+    card, labels = read_card(folder), Volume((blocks() == 1).T.astype(np.uint8), np.diag([1.2, 1.2, 1.2, 1]))
+    made = dataclasses.replace(
+        SegmentSet.of_label_map(labels, card), model_sha256=model_sha256(folder) if isSame else "0" * 64
+    )
+    write_labels(labels, card.labels, tmp_path / "made.seg.nrrd", tags=origin_tags(made, card))
+    dates = []
+    for gain in (1, 2):
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+        storage = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationStorageNode")
+        storage.SetFileName(str(tmp_path / "made.seg.nrrd"))
+        assert storage.ReadData(node)
+        dates.append((node, slicer.util.addVolumeFromArray(gain * blocks(), labels.affine)))
+    changes = tab.logic.compare(*dates).changes
+    assert bool(changes.structures[0].within_noise) == isSame
+    assert any("another version" in text for text in changes.warnings) != isSame
 
 
 def test_dicom_dates_order_the_scans_and_a_trunk_gets_volumes_only(tab, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from ..Worker.Client import Worker
 from ..Worker.Handover import handOver, privateNames, removalWarnings
 from ..Worker.Outputs import deliver
 from ..Worker.SegmentedScanJob import SegmentedScanJob
-from .Dates import checkScans, identityOf, modelWithNoise, patientDetailsOf, runWarnings
+from .Dates import checkScans, identityOf, patientDetailsOf, runWarnings
 from .Nodes import addChange, addRegisteredPrior, removeEarlierNodes
 
 
@@ -53,7 +53,6 @@ class CompareJob(SegmentedScanJob[messages.TwoDatesResult]):
             prior=self._dateFiles(prior, folder),
             current=self._dateFiles(current, folder),
             interval_days=interval_days(identityOf(prior.scan), identityOf(current.scan)),
-            noise_of=modelWithNoise(segmentations),
             warnings=warnings,
             folder=str(folder),
             output=str(self._output) if self._output else None,

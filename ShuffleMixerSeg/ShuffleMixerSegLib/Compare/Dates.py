@@ -1,13 +1,10 @@
 """What the scene knows of one date: whose scan it is, when it was made, and which model outlined it."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import slicer
 
-from ShuffleMixerCore.models.card import read_card
-from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.reporting.comparison.identity import Identity, check_same_patient
 from ShuffleMixerCore.runtime.errors import InputError
 
@@ -50,35 +47,10 @@ def patientDetailsOf(scan: Any) -> dict[str, str]:
     return identityOf(scan).details() | {"source": scan.GetName()}
 
 
-def modelWithNoise(segmentations: Sequence[Any]) -> str | None:
-    """The model that made them all in the way in which its noise is measured, or None.
-
-    The worker checks that it still has the same weights.
-    """
-    records = list(filter(None, map(readRecord, segmentations)))
-    if len(records) < len(segmentations) or len({record.model for record in records}) > 1:
-        return None
-    with contextlib.suppress(InputError):  # the model is gone
-        channels = len(read_card(find_model(records[0].model)).channels)
-        if all(
-            (record.quality, record.roi, len(segmentedVolumes(node))) == ("standard", None, channels)
-            for node, record in zip(segmentations, records, strict=True)
-        ):
-            return records[0].model
-    return None
-
-
 def runWarnings(segmentations: Sequence[Any]) -> Iterator[str]:
     """About differences between the model's runs, which the worker cannot see."""
     if len({len(segmentedVolumes(node)) for node in segmentations} - {0}) > 1:
         yield "The model had more sequences for one date than for the other. That alone changes volumes."
     records = list(filter(None, map(readRecord, segmentations)))
-    if len({record.model for record in records}) > 1:
-        return
-    if len({record.modelSha256 for record in records}) > 1:
-        yield (
-            "Two versions of the model may have outlined the scans. That alone changes volumes. Segment "
-            "both dates with the installed one."
-        )
     if len({record.quality for record in records}) > 1:
         yield "The model ran at another quality for each date. That alone changes volumes."

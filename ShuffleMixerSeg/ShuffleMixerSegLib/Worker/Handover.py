@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import slicer
 
+from ShuffleMixerCore.models.card import read_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.volumetry import volume_text
 from ShuffleMixerCore.runtime.errors import InputError
@@ -54,7 +55,7 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         segments=segments,
         name=f'"{node.GetName()}"',
         modality=modalityOf(volume),
-        run=_run(record) if record else None,
+        run=_run(record, node) if record else None,
         warnings=(*_warnings(source, record), *[_OFF_SCAN] * isOffScan, *[_WARPED] * isWarped),
     )
 
@@ -123,10 +124,11 @@ def _described(
     )
 
 
-def _run(record: Record) -> messages.ModelRun:
-    model = record.model
+def _run(record: Record, node: Any) -> messages.ModelRun:
+    model, channels = record.model, None
     with contextlib.suppress(InputError):  # the worker warns of a model that is gone
-        model = str(find_model(model))
+        model = str(folder := find_model(model))
+        channels = len(read_card(folder).channels)
     return messages.ModelRun(
         model,
         record.modelTitle,
@@ -134,6 +136,7 @@ def _run(record: Record) -> messages.ModelRun:
         tuple(record.notAssessed),
         tuple(record.warnings),
         record.modelSha256,
+        is_standard=(record.quality, record.roi, len(segmentedVolumes(node))) == ("standard", None, channels),
     )
 
 

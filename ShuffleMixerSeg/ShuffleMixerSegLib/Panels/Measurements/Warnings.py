@@ -10,7 +10,7 @@ _AT_EDGE = "At the scan's edge: "
 
 
 def besideRun(figures: Measurements, ofRun: Sequence[str]) -> list[str]:
-    """A run names only the cut structures that are usually whole, so measuring adds just the others."""
+    """A run names only what is usually whole and much cut, so measuring adds just the others."""
     named = [f", {match[1]}, " for match in map(_CUT_IN_RUN.match, ofRun) if match]
     if not named:
         return list(figures.warnings)
