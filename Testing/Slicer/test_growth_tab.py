@@ -412,7 +412,7 @@ def test_giving_up_the_click_leaves_no_point_behind(tab, how):
     {
         "escape": stopPlacing,
         "button": lambda: tab.press("baselineClickButton"),
-        "other tab": lambda: [tab.widget.tabs.setCurrentIndex(index) for index in (0, 1)],
+        "other tab": lambda: [tab.tab(name) for name in ("Segment", "Growth")],
         "closing": slicer.mrmlScene.Clear,
     }[how]()
     assert (tab.shown("status"), tab.ui.baselineClickButton.checked, isPlacing()) == ("", False, False)
