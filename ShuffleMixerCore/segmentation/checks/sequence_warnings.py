@@ -9,7 +9,7 @@ from ShuffleMixerCore.segmentation.checks.alignment import misaligned
 from ShuffleMixerCore.segmentation.checks.coverage import Coverage
 from ShuffleMixerCore.segmentation.checks.enhancement import MIN_ENHANCEMENT, enhancement
 from ShuffleMixerCore.segmentation.checks.findings import Finding, Kind
-from ShuffleMixerCore.segmentation.checks.sequences import Contrast
+from ShuffleMixerCore.segmentation.checks.sequences import Contrast, without_rim
 
 _MIN_T1_CORRELATION = 0.5
 
@@ -50,6 +50,10 @@ def _exchanged(samples: Mapping[str, Volume], card: ModelCard, lacks_agent: bool
     absent = [channel.name for channel in card.channels if channel.name not in samples]
     contrast = Contrast(samples)
     if roles := contrast.likelier_roles(card.expects.contrasts, absent):
+        # A brain mask's margin may hold marrow fat, whose bright voxels make a plain T1 look enhanced.
+        inner = Contrast(without_rim(samples)) if card.expects.masked else contrast
+        if inner.measures() and not inner.likelier_roles(card.expects.contrasts, absent):
+            return
         # If both T1 scans lack contrast agent, no order fits, so the best one means nothing.
         both_are_t1 = contrast.measures().get("t1 with t1ce", 0) >= _MIN_T1_CORRELATION
         if lacks_agent and both_are_t1 and roles.get("t1") != "t1ce":

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy import ndimage
 
 from ShuffleMixerCore.imaging.grids import cropped
 from ShuffleMixerCore.imaging.resampling import bounding_box, onto_grid
@@ -15,6 +16,7 @@ _COPY_CORRELATION = (
 )
 _MIN_GRAY_LEVELS = 16  # drawn phantoms with fewer gray values may be in proportion by chance
 _MIN_VOXELS = 1000
+_RIM_MM = 4
 _MIN_GAIN = 10.0  # in squared standard deviations, by which another order must fit better
 _MIN_GAIN_OF_SUBSETS = 16.0  # with fewer channels there are fewer measures, and more false alarms
 
@@ -41,6 +43,14 @@ def on_one_grid(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
         box = tuple(slice(0, size) for size in grid.voxels.shape)
     affine = cropped(grid, box).affine
     return {name: Volume(moved[name][box].astype(np.float32), affine, v.name) for name, v in volumes.items()}
+
+
+def without_rim(samples: Mapping[str, Volume]) -> dict[str, Volume]:
+    """Masked samples on one grid, with 0 in the mask's outer millimeters."""
+    first = next(iter(samples.values()))
+    depth = ndimage.distance_transform_edt(np.pad(first.voxels != 0, 1), sampling=first.spacing)
+    inner = depth[1:-1, 1:-1, 1:-1] > _RIM_MM
+    return {name: each.with_voxels(each.voxels * inner) for name, each in samples.items()}
 
 
 def are_copies(first: Volume, second: Volume) -> bool:

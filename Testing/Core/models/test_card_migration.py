@@ -17,7 +17,7 @@ from ShuffleMixerCore.training.planning.recipe import apply_recipe, apply_sizes
 # What release 1's catalog said in the entries that version 2 replaced.
 VERSION_1 = {
     "abdomen": {"normalization": {"method": "window", "low": -125, "high": 275}, "window": 48},
-    "brain-tumor": {"normalization": {"method": "quartiles"}, "window": 48, "mirror": True},
+    "hippocampus": {"normalization": {"method": "z-score"}, "window": 32, "mirror": True},
     "hematoma-growth-simulated": {
         "normalization": {"method": "window", "low": -20, "high": 100},
         "window": 32,

@@ -119,3 +119,12 @@ def test_standardized_sequences_give_the_plain_files_tumor(tumors, brain_tumor, 
     assert result.warnings == plain.warnings
     differing = np.count_nonzero(plain.labels.voxels != result.labels.voxels)
     assert differing < 0.02 * np.count_nonzero(plain.labels.voxels)
+
+
+def test_an_exam_with_fat_beside_the_brain_is_called_exchanged_only_when_it_is(real_data, brain_tumor):
+    files = {"t1": "T1 AX", "t1ce": "T1 AX POST GAD", "t2": "T2 AX", "flair": "FLAIR AX"}
+    exam = {
+        key: read_volume(real_data / "glioma-as-scanned" / f"{name}.nii.gz") for key, name in files.items()
+    }
+    assert kinds(exam, brain_tumor) == []
+    assert Kind.EXCHANGED in kinds(exam | {"t2": exam["flair"], "flair": exam["t2"]}, brain_tumor)
