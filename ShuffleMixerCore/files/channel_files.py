@@ -131,6 +131,11 @@ def files_by_name(
                 f"Found no {', '.join(missing)} in {where}, and cannot tell what is in {', '.join(unclear)}. "
                 "Put the sequence in each file's name, or give only the files to use, as CHANNEL=PATH."
             )
+        if sparing.need(found) and not unclear and any(found):
+            raise InputError(
+                f"Found no {', '.join(missing)} in {where}, only {', '.join(filter(None, found))}."
+                f"{sparing.need(found)} Give such a sequence too: no other can stand in for it."
+            )
         if len(files) == 1 < len(channels) and not (sparing.takes_subsets and any(found)):
             hint = " For a 4D file, give their order with --channels."
         elif numbered:

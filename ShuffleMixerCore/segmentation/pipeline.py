@@ -28,7 +28,12 @@ from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
 from ShuffleMixerCore.segmentation.checks.coverage import can_tell_coverage
 from ShuffleMixerCore.segmentation.checks.findings import Finding
-from ShuffleMixerCore.segmentation.checks.inspection import CheckedScan, check_result, check_scan
+from ShuffleMixerCore.segmentation.checks.inspection import (
+    CheckedScan,
+    check_result,
+    check_scan,
+    refuse_repeats,
+)
 from ShuffleMixerCore.segmentation.checks.omissions import expecting_merges, speck_warning
 from ShuffleMixerCore.segmentation.checks.refusals import is_too_long
 from ShuffleMixerCore.segmentation.checks.sequences import without_blanks
@@ -86,6 +91,8 @@ def segment(
     card = model.card
     card.require("segmentation")
     volumes = given_channels(volumes, card)
+    if not options.force:
+        refuse_repeats(volumes)
     first, scan = next(iter(volumes.items()))
     selection = None if options.region is None else select(options.region, scan)
     progress, warnings = _recording_distinct(progress)

@@ -1,4 +1,4 @@
-"""The pipeline's two calls to the checks: one before the network, and one after."""
+"""The pipeline's calls to the checks: before the stages, before the network, and after it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,12 @@ from ShuffleMixerCore.segmentation.checks.orientation_search import (
     can_try_orientations,
 )
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
-from ShuffleMixerCore.segmentation.checks.refusals import UnsuitableError, length_refusals, refusals
+from ShuffleMixerCore.segmentation.checks.refusals import (
+    UnsuitableError,
+    length_refusals,
+    refusals,
+    repeated_channels,
+)
 from ShuffleMixerCore.segmentation.checks.registration_warnings import registration_warnings
 from ShuffleMixerCore.segmentation.checks.result_warnings import (
     count_plausible,
@@ -49,6 +54,12 @@ class CheckedScan:
     body: Body
     warnings: list[Finding]
     deferred: list[Finding]
+
+
+def refuse_repeats(volumes: Mapping[str, Volume]) -> None:
+    """One volume for two channels shows before any stage has run."""
+    if repeats := repeated_channels(without_blanks(volumes)):
+        raise UnsuitableError(repeats[0])
 
 
 def check_scan(scan: StagedScan, card: ModelCard, force: bool) -> CheckedScan:

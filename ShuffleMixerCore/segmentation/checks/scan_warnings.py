@@ -1,6 +1,7 @@
 """How a scan differs from those that the model was trained on. The run goes on, with a warning."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from statistics import fmean
 
 import numpy as np
 
@@ -69,11 +70,19 @@ def _missing(volumes: Mapping[str, Volume], card: ModelCard) -> Iterator[Finding
     sentences = [f"The model {card.name} ran without {titles}, and only guesses at what {shows}."]
     sentences += not_assessed_sentences(card, merged)
     unscored = {target.name for target in card.targets() if set(target.values) <= merged.keys()}
+    scores = card.provenance.dice_without
+    # Of several missing channels, the one whose loss costs most.
+    costliest = min(absent, key=lambda channel: fmean(scores.get(channel.name, {}).values() or [1]))
     known, without = (
-        listed_dice({name: dice for name, dice in scores.items() if name not in unscored})
-        for scores in (card.provenance.dice, card.provenance.dice_without.get(absent[0].name, {}))
+        listed_dice({name: dice for name, dice in each.items() if name not in unscored})
+        for each in (card.provenance.dice, scores.get(costliest.name, {}))
     )
-    if without and not others:
+    if without and others:
+        sentences.append(
+            f"Lacking only {costliest.title}, its Dice is {without}, against {known}. "
+            "With fewer sequences it may miss much more."
+        )
+    elif without:
         sentences.append(f"Its Dice is then {without}, against {known}.")
     sentences.append(
         "Add the missing sequences if there are any." if others else "Add the sequence if there is one."

@@ -146,7 +146,7 @@ def test_an_implausible_volume_is_told_as_it_happens_and_kept_with_the_result(th
     told, expects = [], Expectations(structures={"Bright Ball": Structure(limits)})
     assert thresholded(SCAN, expects, progress=Progress(warn=told.append)).warnings == tuple(told)
     (warning,) = told
-    assert f"bright ball {BRIGHT_ML:.1f} mL (expected {limits[0]} to {limits[1]})." in warning
+    assert f"bright ball {BRIGHT_ML:.2f} mL (expected {limits[0]} to {limits[1]})." in warning
 
 
 @pytest.mark.parametrize("order", AXIS_ORDERS[::13])

@@ -108,7 +108,7 @@ def test_a_total_is_not_assessed_if_it_loses_voxels():
 def test_the_terminal_the_report_and_the_table_say_not_assessed_and_keep_0(cli, tumor_model, tmp_path):
     scan, report = save(noise(0), tmp_path / "in" / "anna_flair.nii"), tmp_path / "report.json"
     out = cli("segment", scan, "--model", tumor_model, "--output", tmp_path / "a.nii", "--report", report).out
-    lines = [" ".join(line.split()) for line in out.splitlines()]
+    lines = [" ".join(line.split()).partition(" confidence")[0] for line in out.splitlines()]
     assert {"4 rim not assessed", "2 edema not found", "whole tumor 32.8 mL"} <= set(lines)
     written = json.loads(report.read_text())
     assert (written["labels"][2]["volume_ml"], written["not_assessed"]) == (0, ["rim"])
@@ -174,3 +174,16 @@ def test_specks_of_all_labels_together_are_removed_and_never_in_silence(min_ml, 
     specks = [warning for warning in result.warnings if "left out" in warning]
     assert [warning[: len(warned)] for warning in specks] == [warned] * bool(warned)
     assert any("found nothing" in warning for warning in result.warnings) == (not kept)
+
+
+def test_with_several_sequences_missing_the_warning_gives_the_costliest_ones_score():
+    without = {"t1": {"whole tumor": 0.8}, "t2": {"whole tumor": 0.8}, "flair": {"whole tumor": 0.6}}
+    scored = replace(TUMOR.provenance, dice={"whole tumor": 0.85}, dice_without=without)
+    result = segment({"t1ce": noise(0)}, constant(replace(TUMOR, provenance=scored)), CPU)
+    assert "Lacking only FLAIR, its Dice is whole tumor 0.60, against whole tumor 0.85" in result.warnings[0]
+
+
+def test_a_sequence_that_does_not_suffice_is_named_and_no_other_name_is_suggested(cli, tumor_model, tmp_path):
+    scan = save(noise(0), tmp_path / "in" / "anna_t2.nii")
+    refused = cli("segment", scan, "--model", tumor_model, "--output", tmp_path / "a.nii")
+    assert (refused.code, "only t2" in refused.err, "=PATH" in refused.err) == (2, True, False)
