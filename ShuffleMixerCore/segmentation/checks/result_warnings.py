@@ -97,8 +97,14 @@ def result_warnings(
 
 
 def doubtful_structures(confidence: Mapping[str, float], card: ModelCard) -> Iterator[Finding]:
-    """`confidence` is by the name of a label or a total. The lowest comes first."""
-    ranked = sorted(confidence.items(), key=lambda each: each[1])
+    """`confidence` is by the name of a label or a total. The lowest comes first.
+
+    A label that is scored only within a total, as edema is, has no warning of its own.
+    """
+    in_totals = {value for total in card.totals for value in total.values}
+    scored = {target.name for target in card.targets()}
+    parts = {label.name for label in card.labels if label.value in in_totals} - scored
+    ranked = sorted((each for each in confidence.items() if each[0] not in parts), key=lambda each: each[1])
     if low := [f"{name} {value:.2f}" for name, value in ranked if value < card.expects.min_confidence]:
         yield Finding(
             Kind.DOUBTFUL,

@@ -95,9 +95,9 @@ def test_a_t1ce_that_is_blank_above_the_tumors_middle_covers_only_a_part(tumors,
     for volumes, labels in tumors:
         voxels = volumes["t1ce"].voxels.copy()
         voxels[:, :, round(ndimage.center_of_mass(labels > 0)[2]) :] = 0
-        assert kinds(volumes | {"t1ce": replace(volumes["t1ce"], voxels=voxels)}, brain_tumor) == [
-            Kind.PARTIAL
-        ]
+        found = kinds(volumes | {"t1ce": replace(volumes["t1ce"], voxels=voxels)}, brain_tumor)
+        # The lowest quarter of a brain does not register, and that is told too.
+        assert found in ([Kind.PARTIAL], [Kind.MISALIGNED, Kind.PARTIAL])
 
 
 @pytest.mark.parametrize("axis", [1, 2])

@@ -7,8 +7,10 @@ import pytest
 import torch
 from Support.phantoms import AXIS_ORDERS, CARD, phantom, reoriented
 
-from ShuffleMixerCore.models.card import Region
+from ShuffleMixerCore.models.card import Region, read_card
 from ShuffleMixerCore.models.expectations import Expectations
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.segmentation.checks.result_warnings import doubtful_structures
 from ShuffleMixerCore.segmentation.confidence import structure_confidence
 
 SCAN, LABELS = phantom(0)
@@ -69,3 +71,10 @@ def test_the_terminal_the_report_and_a_batchs_table_agree(cli, ball_model, scan_
     assert cli("batch", scan_file.parent, "--model", ball_model, "--output", out / "batch").code == 0
     (row,) = csv.DictReader((out / "batch" / "batch.csv").read_text("utf-8-sig").splitlines())
     assert {name: float(row[f"{name} confidence"]) for name in confidence} == confidence
+
+
+def test_a_label_that_is_scored_only_within_a_total_has_no_warning_of_its_own():
+    card = read_card(find_model("brain-tumor"))
+    confidence = {"edema": 0.1, "enhancing tumor": 0.2, "whole tumor": 0.3, "tumor core": 0.99}
+    (finding,) = doubtful_structures(confidence, card)
+    assert finding.message.startswith("Low confidence: enhancing tumor 0.20, whole tumor 0.30. ")

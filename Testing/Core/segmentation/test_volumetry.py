@@ -120,7 +120,12 @@ def test_the_terminal_the_report_and_the_table_say_not_assessed_and_keep_0(cli, 
         return only
 
     done = row()
-    assert [name for name in done if "confidence" not in name][-4:] == ["note", "whole tumor (mL)", "tumor core (mL)", "not assessed"]
+    assert [name for name in done if "confidence" not in name][-4:] == [
+        "note",
+        "whole tumor (mL)",
+        "tumor core (mL)",
+        "not assessed",
+    ]
     assert (done["rim (mL)"], done["tumor core (mL)"], done["not assessed"]) == ("0", "32.768", "rim")
     stored = tmp_path / "out" / "reports" / "anna.nii.gz.json"
     stored.write_text(json.dumps({k: v for k, v in json.loads(stored.read_text()).items() if k != "totals"}))
