@@ -9,6 +9,7 @@ import slicer
 from ShuffleMixerCore.models.card import Label
 from ShuffleMixerCore.reporting.comparison.wording import CHANGE_COLORS
 from ShuffleMixerCore.worker.messages import VolumeFile
+from ShuffleMixerSegLib.Scene.Transient import addTransientNode
 
 from ..Scene.Nodes import removeNodes
 from ..Scene.Scans import VOLUME_CLASS, Scan, isFromStage, volumeOf
@@ -39,14 +40,9 @@ def addRegisteredPrior(file: VolumeFile, prior: SegmentedScan, current: Segmente
 def addChange(masks: Mapping[str, Mapping[str, VolumeFile]]) -> Any:
     """It only illustrates the comparison, so it is in no selector and is not saved with the scene."""
     node = slicer.vtkMRMLSegmentationNode()
-    node.SetName("What grew and what shrank")
     node.SetAttribute(_ATTRIBUTE, "true")
     node.SetHideFromEditors(True)
-    node.SetSaveWithScene(False)
-    slicer.mrmlScene.AddNode(node)
-    node.CreateDefaultDisplayNodes()
-    display = node.GetDisplayNode()
-    display.SetSaveWithScene(False)
+    display = addTransientNode(node, "What grew and what shrank")
     display.SetVisibility(False)
     for index, (structure, parts) in enumerate(masks.items()):
         for part, file in parts.items():

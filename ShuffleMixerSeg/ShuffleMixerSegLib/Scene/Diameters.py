@@ -5,6 +5,7 @@ from typing import Any
 import slicer
 
 from ShuffleMixerCore.reporting.measurements import Line, Measures
+from ShuffleMixerSegLib.Scene.Transient import addTransientNode
 
 from .Nodes import removeNodes
 
@@ -34,12 +35,7 @@ class DiameterLines:
 
 def _addLine(name: str, ends: Line, color: tuple[float, float, float]) -> Any:
     line = slicer.vtkMRMLMarkupsLineNode()
-    line.SetName(name)
-    line.SetSaveWithScene(False)
-    slicer.mrmlScene.AddNode(line)
-    line.CreateDefaultDisplayNodes()
-    display = line.GetDisplayNode()
-    display.SetSaveWithScene(False)
+    display = addTransientNode(line, name)
     display.SetSelectedColor(color)
     display.SetPropertiesLabelVisibility(False)  # the two labels would cover each other and the lesion
     display.SetGlyphScale(_GLYPH_SCALE)
