@@ -1,4 +1,4 @@
-"""Writes the sets that the recipe abdomen-partial-labels learns from. A tool for its makers."""
+"""Writes the sets that the model abdomen learns from. A tool for its makers."""
 
 import argparse
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from ShuffleMixerCore.training.synthesis.protocols import (
     in_phase,
     unclipped_head,
     unclipped_trunk,
+    with_oral_contrast,
     with_surroundings,
 )
 from ShuffleMixerCore.training.synthesis.set_files import (
@@ -51,6 +52,10 @@ def synthesize_trunks(data: Path, folder: Path, held_out: Collection[str] = ()) 
     unseen = write_examples(_heads(path for path in heads if volume_stem(path) == UNSEEN_HEADS[0]), own)
     write_listing(own, "CT", names, seen, unseen)
 
+    own = folder / "oral-contrast"
+    drunk, checked = (write_examples(_drunk(part, names), own) for part in _split(btcv.cases, held_out))
+    write_listing(own, "CT", names, drunk, checked[:1])
+
 
 def _split(cases: Sequence[Case], held_out: Collection[str]) -> tuple[list[Case], list[Case]]:
     training = [case for case in cases if case.split != "validation" and case.name not in held_out]
@@ -67,6 +72,14 @@ def _repainted(cases: Sequence[Case], names: dict[int, str], rng: np.random.Gene
             if (index + turn) % 2:
                 voxels, own = with_surroundings(voxels, labels, scan.spacing, rng)
             yield f"{case.name}-{phase}", Volume(voxels, scan.affine), own
+
+
+def _drunk(cases: Sequence[Case], names: dict[int, str]) -> Iterator[Example]:
+    rng, stomach = np.random.default_rng(1), next(value for value in names if names[value] == "stomach")
+    for case in cases:
+        scan, labels = read_in_ras(case.images[0]), read_in_ras(case.label).voxels
+        voxels = with_oral_contrast(scan.voxels.astype(np.float32), labels, stomach, scan.spacing, rng)
+        yield f"{case.name}-oral", scan.with_voxels(voxels), labels
 
 
 def _unclipped(case: Case) -> Example:

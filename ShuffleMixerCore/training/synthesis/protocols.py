@@ -1,4 +1,4 @@
-"""The same patient in another contrast phase, or with the arms and the table in view."""
+"""The same patient in another contrast phase, after a contrast drink, or with arms and table in view."""
 
 from collections.abc import Mapping
 
@@ -42,6 +42,25 @@ def in_phase(
             pattern = np.clip(smooth[own] - level, -30, None) * (_OTHER_ENHANCEMENT[column] - 1)
             change[own] = (wanted - level + pattern) * inside
     return scan + ndimage.gaussian_filter(change, 0.4)
+
+
+def with_oral_contrast(
+    scan: np.ndarray, labels: np.ndarray, stomach: int, spacing: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Parts of the stomach and of the bowel filled with contrast agent, from faint to as bright as bone.
+
+    The bowel has no label. It is taken to be the unlabeled tissue that lies deep and away from bone,
+    which includes some muscle.
+    """
+    smooth = ndimage.gaussian_filter(scan, 0.7)
+    depth = ndimage.distance_transform_edt(body_of(scan), sampling=(*spacing[:2], 1e3))
+    bone = ndimage.binary_dilation(ndimage.binary_opening(scan >= _BONE_HU - 5), iterations=2)
+    hollow = ((labels == 0) & ~ndimage.binary_dilation(labels > 0) & ~bone) | (labels == stomach)
+    cells = np.ceil(np.array(scan.shape) * spacing / 45).astype(int) + 1
+    where, level = (ndimage.zoom(rng.random(cells), np.array(scan.shape) / cells, order=1) for _ in range(2))
+    filled = ndimage.binary_opening(hollow & (depth > 22) & (smooth > -30) & (where > 0.42))
+    change = np.clip(30 + 380 * level - smooth, 0, None) * filled
+    return scan + ndimage.gaussian_filter(change, 0.5)
 
 
 def body_of(scan: np.ndarray) -> np.ndarray:
