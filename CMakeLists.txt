@@ -2,14 +2,13 @@ cmake_minimum_required(VERSION 3.20.6...3.22.6 FATAL_ERROR)
 
 project(ShuffleMixer)
 
-# The project has no public address yet. example.org stands in for it here, in ShuffleMixer.s4ext and in
-# ShuffleMixer.json; a test keeps the three in agreement.
-set(EXTENSION_HOMEPAGE "https://example.org/ShuffleMixer")
+# Resources/publish.py writes the addresses, from the one in pyproject.toml.
+set(EXTENSION_HOMEPAGE "https://example.org/SlicerShuffleMixer")
 set(EXTENSION_CATEGORY "Segmentation")
 set(EXTENSION_CONTRIBUTORS "The ShuffleMixer contributors")
 set(EXTENSION_DESCRIPTION "Outlines abdominal organs in CT and brain tumors in MRI with one click, on your own computer. For research only: not a medical device.")
-set(EXTENSION_ICONURL "https://example.org/ShuffleMixer/Resources/ShuffleMixer.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.org/ShuffleMixer/Resources/Screenshots/abdomen.png")
+set(EXTENSION_ICONURL "https://example.org/SlicerShuffleMixer/raw/main/Resources/ShuffleMixer.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerShuffleMixer/raw/main/Resources/Screenshots/abdomen.png")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)
@@ -26,6 +25,7 @@ file(GLOB_RECURSE core_scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 file(GLOB_RECURSE core_resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   ShuffleMixerCore/*.json
   ShuffleMixerCore/*.safetensors
+  ShuffleMixerCore/*.txt
   ShuffleMixerCore/*.typed
   )
 ctkMacroCompilePythonScript(

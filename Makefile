@@ -6,7 +6,7 @@ PYTEST := OMP_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 PEERS := .peers/nnunet/.installed .peers/totalsegmentator/.installed
 
-.PHONY: all demo test scores test-peers lint benchmark
+.PHONY: all demo test scores test-peers test-windows gpu-check lint benchmark
 
 all: .venv/.installed
 
@@ -23,6 +23,12 @@ scores: .venv/.test-tools
 
 test-peers: .venv/.test-tools $(PEERS)
 	$(BIN)/pytest -rP -m peers Testing/Peers
+
+test-windows:
+	Testing/Windows/run $(ARGS)
+
+gpu-check: .venv/.test-tools
+	$(BIN)/python Benchmarks/gpu_check.py
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check
@@ -43,7 +49,7 @@ benchmark: .venv/.test-tools $(PEERS)
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/pip
+.venv/.installed: pyproject.toml ShuffleMixerCore/requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet '$(TORCH)'
 	$(BIN)/pip install --quiet --editable .
 	touch $@

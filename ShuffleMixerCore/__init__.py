@@ -29,8 +29,7 @@ if TYPE_CHECKING:
     from ShuffleMixerCore.api.network import ShuffleMixer
     from ShuffleMixerCore.api.reporting import ShuffleMixerWarning
     from ShuffleMixerCore.api.segmentation import SegmentationResult, segment
-    from ShuffleMixerCore.runtime.errors import InputError, RunError
-    from ShuffleMixerCore.segmentation.checks import UnsuitableError
+    from ShuffleMixerCore.runtime.errors import InputError, RunError, UnsuitableError
 else:  # a type checker that saw `__getattr__` would accept every misspelled name
     _MODULES = {
         "GrowthResult": "api.growth",
@@ -40,7 +39,7 @@ else:  # a type checker that saw `__getattr__` would accept every misspelled nam
         "SegmentationResult": "api.segmentation",
         "ShuffleMixer": "api.network",
         "ShuffleMixerWarning": "api.reporting",
-        "UnsuitableError": "segmentation.checks",
+        "UnsuitableError": "runtime.errors",
         "measure": "api.measurement",
         "predict_growth": "api.growth",
         "segment": "api.segmentation",

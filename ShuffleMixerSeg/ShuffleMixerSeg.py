@@ -6,6 +6,7 @@ from typing import Any
 import qt
 from ShuffleMixerSegLib import ExampleData
 from ShuffleMixerSegLib.Logic import ShuffleMixerSegLogic
+from ShuffleMixerSegLib.Panels.RunOnView import RunOnView
 from ShuffleMixerSegLib.Scene import Terminology
 from ShuffleMixerSegLib.SelfTest import ShuffleMixerSegTest
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
@@ -24,7 +25,7 @@ class ShuffleMixerSeg(ScriptedLoadableModule):
         parent.dependencies = ["Segmentations", "Terminologies"]
         parent.contributors = ["The ShuffleMixer contributors"]
         parent.helpText = (
-            "Segments organs and tumors with a 3D Shuffle-Mixer network, on this computer. Choose a model "
+            "Segments organs and tumors with a 3D Shuffle-Mixer network. Choose a model "
             "and its scans, then click Segment. The tab Hematoma growth previews where a brain hematoma may "
             "spread. This is research software, not a medical device: check every result against the scan."
         )
@@ -47,6 +48,8 @@ class ShuffleMixerSegWidget(ScriptedLoadableModuleWidget):
             self.tabs.addTab(panel.widget, panel.title)
         self.tabs.connect("currentChanged(int)", self.enter)
         self.layout.addWidget(self.tabs)
+        self.runOn = RunOnView(self.logic)
+        self.layout.addWidget(self.runOn.widget)
 
     def enter(self) -> None:
         """Only the tab in front is entered."""
@@ -62,6 +65,7 @@ class ShuffleMixerSegWidget(ScriptedLoadableModuleWidget):
         self.tabs.disconnect("currentChanged(int)", self.enter)
         for panel in self.panels.values():
             panel.cleanup()
+        self.runOn.cleanup()
         self.logic.close()
 
 

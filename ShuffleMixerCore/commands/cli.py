@@ -20,6 +20,7 @@ from ShuffleMixerCore.models.library import GROWTH_MODEL, find_model
 from ShuffleMixerCore.runtime.errors import InputError, RunError
 from ShuffleMixerCore.runtime.files import plain_path
 from ShuffleMixerCore.runtime.memory import lasting_imports
+from ShuffleMixerCore.runtime.packages import loading_fault
 
 _MODEL_HELP = "a model's name (see the command models) or a model folder"
 
@@ -308,5 +309,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
+        return 1
+    except (ImportError, OSError) as error:
+        if not (fault := loading_fault(error)):
+            raise
+        print(f"Error: {fault}", file=sys.stderr)
         return 1
     return 0

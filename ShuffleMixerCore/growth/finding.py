@@ -10,9 +10,8 @@ from ShuffleMixerCore.imaging.morphology import TOUCHING, components_touching
 from ShuffleMixerCore.models.cache import cached_model
 from ShuffleMixerCore.models.library import BLEED_MODEL, find_model
 from ShuffleMixerCore.runtime.device import Device
-from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.errors import InputError, UnsuitableError
 from ShuffleMixerCore.runtime.progress import SILENT, Progress
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.head import Head
 from ShuffleMixerCore.segmentation.pipeline import segment
 

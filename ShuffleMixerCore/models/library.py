@@ -66,15 +66,19 @@ def published_source(name: str) -> Source:
     return read_source(CATALOG / name)
 
 
-def installed_folder(name: str) -> Path:
+def data_folder() -> Path:
     """Outside the package, so that it outlasts an update and serves both Slicer and the command line."""
-    if chosen := os.environ.get("SHUFFLEMIXER_MODELS"):
-        return Path(chosen).expanduser().absolute() / name
     variable, usual = {
         "win32": ("LOCALAPPDATA", "AppData/Local"),
         "darwin": ("", "Library/Application Support"),
     }.get(sys.platform, ("XDG_DATA_HOME", ".local/share"))
-    return Path(os.environ.get(variable) or Path.home() / usual, "ShuffleMixer", "models", name)
+    return Path(os.environ.get(variable) or Path.home() / usual, "ShuffleMixer")
+
+
+def installed_folder(name: str) -> Path:
+    if chosen := os.environ.get("SHUFFLEMIXER_MODELS"):
+        return Path(chosen).expanduser().absolute() / name
+    return data_folder() / "models" / name
 
 
 def is_installed(name: str) -> bool:

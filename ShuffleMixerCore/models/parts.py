@@ -50,7 +50,11 @@ def _label_named(card: ModelCard, name: str) -> Label:
     similar = [
         label.name for label in card.labels if set(key) - {"left", "right"} & set(name_key(label.name))
     ]
-    remedy = f"Name one of: {', '.join(similar)}." if similar else "'shufflemixer models' lists its labels."
+    remedy = (
+        f"Name one of: {', '.join(similar)}."
+        if similar
+        else "The panel's Options list its labels, as does 'shufflemixer models'."
+    )
     raise InputError(f"The model {card.name} has no structure '{name}'. {remedy}")
 
 

@@ -1,27 +1,25 @@
 """The report of `doctor`: versions, the device in use, and remedies. It works with any package missing."""
 
 import platform
-import re
-import sys
 from collections.abc import Sequence
-from importlib import metadata
 
 from ShuffleMixerCore import __version__
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.packages import REQUIREMENTS
+from ShuffleMixerCore.runtime.packages import (
+    REASONS,
+    REQUIREMENTS,
+    TORCH_REMEDY,
+    installed_version,
+    name_of,
+    pip_command,
+    unmet,
+)
 
 # The name of each DICOM compression, its transfer syntax, and the package that decodes it.
 _COMPRESSIONS = (
     ("JPEG-LS", "1.2.840.10008.1.2.4.80", "pyjpegls"),
     ("JPEG 2000, HTJ2K", "1.2.840.10008.1.2.4.90", "pillow"),
 )
-_VERSION_REASONS = {
-    "torch": "2.5.0 has faults in attention, and 2.9 is slow on GPUs with 3D convolutions",
-    "highdicom": "older ones cannot write our DICOM SEG",
-    "pydicom": "older ones cannot decode slices for us",
-    "SimpleITK": "older ones cannot load a growth prediction's displacement",
-}
-_PIP = f'"{sys.executable}" -m pip install'
 
 Entry = tuple[str, str]
 
@@ -38,36 +36,24 @@ def report(model_names: Sequence[str], device: str = "auto") -> list[Entry]:
     ]
 
 
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-
-
 def _packages() -> list[Entry]:
-    needed = {re.split(r"[<>=!]", text)[0]: text for text in REQUIREMENTS}
-    versions = {name: _version(name) for name in needed}
-    entries = [("Packages", ", ".join(f"{name} {found or 'missing'}" for name, found in versions.items()))]
-    if missing := [f'"{text}"' for name, text in needed.items() if not versions[name]]:
-        remedy = f"In Slicer, the first run offers to install them. Elsewhere, run {_PIP} {' '.join(missing)}"
+    versions = {text: installed_version(name_of(text)) for text in REQUIREMENTS}
+    listed = (f"{name_of(text)} {found or 'missing'}" for text, found in versions.items())
+    entries = [("Packages", ", ".join(listed))]
+    if missing := [text for text, found in versions.items() if not found]:
+        remedy = f"In Slicer, the first run offers to install them. Elsewhere, run {pip_command(missing)}"
         entries.append(("Remedy", remedy))
-    if not versions["packaging"]:
-        return entries
-    from packaging.requirements import Requirement
-
-    for name, found in versions.items():
-        if found and not Requirement(needed[name]).specifier.contains(found, prereleases=True):
-            reason = f": {_VERSION_REASONS[name]}" if name in _VERSION_REASONS else ""
-            in_slicer = "uninstall it in the PyTorch Utils module, and " if name == "torch" else ""
-            entries += [
-                ("Unsupported", f"{name} {found}. ShuffleMixer needs {needed[name]}{reason}."),
-                (
-                    "Remedy",
-                    f"In Slicer 5.10 or later, {in_slicer}let the next run install it. "
-                    f'Elsewhere, run {_PIP} "{needed[name]}"',
-                ),
-            ]
+    for text in unmet(text for text, found in versions.items() if found):
+        name, reason = name_of(text), f": {REASONS[text]}" if REASONS[text] else ""
+        in_slicer = "uninstall it in the PyTorch Utils module, and " if name == "torch" else ""
+        entries += [
+            ("Unsupported", f"{name} {versions[text]}. ShuffleMixer needs {text}{reason}."),
+            (
+                "Remedy",
+                f"In Slicer 5.10 or later, {in_slicer}let the next run install it. "
+                f"Elsewhere, run {pip_command([text])}",
+            ),
+        ]
     return entries
 
 
@@ -80,7 +66,11 @@ def _dicom() -> list[Entry]:
     if lacking:
         return [
             ("DICOM", f"Cannot decode {', '.join(lacking.values())}."),
-            ("Remedy", f"Run {_PIP} --upgrade {' '.join(lacking)}"),
+            (
+                "Remedy",
+                'In Slicer, set up another Python under "Run on". '
+                f"Elsewhere, run {pip_command(lacking)} --upgrade",
+            ),
         ]
     return [("DICOM", f"Decodes JPEG, {', '.join(name for name, _, _ in _COMPRESSIONS)} and RLE.")]
 
@@ -91,7 +81,7 @@ def _device(request: str) -> list[Entry]:
     except (ImportError, OSError) as error:
         return [
             ("Device", f"None, because PyTorch does not load ({error})."),
-            ("Remedy", "Install it again as pytorch.org describes, or in Slicer's PyTorch Utils module."),
+            ("Remedy", TORCH_REMEDY),
         ]
     try:
         device = choose_device(request)

@@ -5,6 +5,10 @@ class InputError(Exception):
     """A mistake in the input or the call. The message names the file, the cause and the remedy."""
 
 
+class UnsuitableError(InputError):
+    """A refusal that `force` overrules."""
+
+
 class CancelledError(Exception):
     """The user asked for the work to stop."""
 

@@ -3,13 +3,13 @@
 That is faster than giving all threads to one job at a time.
 """
 
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
-
-import torch
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -24,7 +24,8 @@ def parallel_map(
 
     Leaving the block early waits only for the jobs that have started.
     """
-    threads = torch.get_num_threads()
+    torch = sys.modules.get("torch")  # a comparison registers its scans without it
+    threads = torch.get_num_threads() if torch else os.cpu_count() or 1
     max_workers = min(len(jobs), _MAX_WORKERS) if parallel else 1
     workers = max((count for count in range(1, max_workers + 1) if threads % count == 0), default=1)
     if workers < 2:
@@ -40,9 +41,11 @@ def parallel_map(
         while pending:
             yield pending.popleft().result()
 
-    torch.set_num_threads(threads // workers)  # new threads inherit this setting
+    if torch:
+        torch.set_num_threads(threads // workers)  # new threads inherit this setting
     try:
         yield results()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+        if torch:
+            torch.set_num_threads(threads)

@@ -14,10 +14,9 @@ from ShuffleMixerCore.models.card import RESEARCH_ONLY, ModelCard
 from ShuffleMixerCore.models.volumetry import Total
 from ShuffleMixerCore.models.weights import Model
 from ShuffleMixerCore.runtime.device import Device
-from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.errors import InputError, UnsuitableError
 from ShuffleMixerCore.runtime.files import unused_path
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.label_file import try_label_file, write_label_file
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.outputs import Outputs

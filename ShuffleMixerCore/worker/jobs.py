@@ -12,11 +12,11 @@ from ShuffleMixerCore.models.installation import download_model, import_model
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.nnunet.importing import import_nnunet
 from ShuffleMixerCore.runtime.device import choose_device
+from ShuffleMixerCore.runtime.errors import UnsuitableError
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import segment
-from ShuffleMixerCore.worker import compare_jobs, growth_jobs, messages
+from ShuffleMixerCore.worker import growth_jobs, messages
 from ShuffleMixerCore.worker.arrays import load_volume, save_array
 from ShuffleMixerCore.worker.model_digests import present_digest
 
@@ -121,5 +121,4 @@ _HANDLERS: dict[type[messages.Request], Callable[[Any, Progress], messages.Resul
     messages.FindBleedsRequest: growth_jobs.find_bleeds,
     messages.GrowthRequest: growth_jobs.predict,
     messages.CompareRequest: growth_jobs.compare,
-    messages.TwoDatesRequest: compare_jobs.compare_dates,
 }

@@ -183,9 +183,33 @@ class DoctorResult(Result):
 
 @dataclass(frozen=True)
 class DoctorRequest(Request):
-    """The only request that works while packages are missing."""
+    """It works while packages are missing."""
 
     type_name, result_class = "doctor", DoctorResult
+
+
+@dataclass(frozen=True)
+class InstallRequest(Request):
+    """Installs into the worker's Python those requirements that it lacks."""
+
+    type_name, result_class = "install", Result
+    shared: tuple[str, ...]
+    own: tuple[str, ...]  # for `folder`, without their dependencies
+    folder: str  # in site-packages, and on the worker's path alone
+
+
+@dataclass(frozen=True)
+class SetUpResult(Result):
+    python: str
+
+
+@dataclass(frozen=True)
+class SetUpRequest(Request):
+    """Makes a Python environment."""
+
+    type_name, result_class = "set-up", SetUpResult
+    folder: str
+    packages: tuple[str, ...]
 
 
 @dataclass(frozen=True)

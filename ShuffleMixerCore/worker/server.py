@@ -3,15 +3,17 @@
 It starts with the standard library alone, so that it can be cancelled while torch is still loading.
 """
 
+import importlib
 import os
 import queue
 import sys
 import threading
 import traceback
-from typing import TextIO
+from collections.abc import Sequence
 
 from ShuffleMixerCore.runtime.errors import CancelledError, InputError, RunError
 from ShuffleMixerCore.runtime.memory import lasting_imports
+from ShuffleMixerCore.runtime.packages import loading_fault, pip_command, unmet
 from ShuffleMixerCore.runtime.progress import Progress, TimeLeft
 from ShuffleMixerCore.worker.messages import (
     Cancel,
@@ -22,10 +24,14 @@ from ShuffleMixerCore.worker.messages import (
     Event,
     ExportRequest,
     FinalEvent,
+    InstallRequest,
     MeasureRequest,
     ProgressEvent,
     ProtocolError,
     Request,
+    Result,
+    SetUpRequest,
+    TwoDatesRequest,
     WarningEvent,
     decode_request,
     encode,
@@ -36,15 +42,19 @@ IDLE_SECONDS = 120.0
 
 
 class Server:
-    def __init__(self, requests: TextIO, events: TextIO) -> None:
-        self._requests, self._events = requests, events
+    def __init__(self) -> None:
+        incoming, outgoing = private_streams()
+        self._requests = os.fdopen(incoming, encoding="utf-8")
+        self._events = os.fdopen(outgoing, "w", encoding="utf-8")
         self._queue: queue.Queue[tuple[int, Request]] = queue.Queue()
         self._lock = threading.RLock()
         self._running_id: int | None = None
         self._cancelled_ids: set[int] = set()
         self._torch_loaded = False
 
-    def serve(self) -> None:
+    def serve(self, package_folders: Sequence[str]) -> None:
+        """The packages in those folders take precedence over the interpreter's own."""
+        sys.path[:0] = package_folders  # in PYTHONPATH, Slicer's launcher would put its own entries first
         threading.Thread(target=self._read_requests, daemon=True).start()
         while True:
             try:
@@ -98,13 +108,11 @@ class Server:
             return CancelledEvent()
         except (InputError, RunError) as error:
             return ErrorEvent(str(error))
-        except ImportError as error:
-            return ErrorEvent(
-                f"A Python package is missing or broken ({error}). Install it again, then restart Slicer."
-            )
         except MemoryError:
             return ErrorEvent("The computer ran out of memory. Close other programs, or crop the scan.")
         except Exception as error:
+            if fault := loading_fault(error):
+                return ErrorEvent(fault)
             traceback.print_exc()
             return ErrorEvent(
                 f"ShuffleMixer failed with {type(error).__name__}: {error}. Please report this fault."
@@ -120,7 +128,21 @@ class Server:
             from ShuffleMixerCore.worker import measure_jobs
 
             return measure_jobs.run_job(request, progress)
+        if isinstance(request, TwoDatesRequest):
+            from ShuffleMixerCore.worker.compare_jobs import compare_dates
+
+            return compare_dates(request, progress)
+        if isinstance(request, InstallRequest):
+            from ShuffleMixerCore.worker.installing.into_slicer import install
+
+            install(request, progress)
+            return Result()
+        if isinstance(request, SetUpRequest):
+            from ShuffleMixerCore.worker.installing.own_python import set_up
+
+            return set_up(request, progress)
         if not self._torch_loaded:
+            _require_packages()
             progress.part(0, 0, "Starting PyTorch").update(0)
         with lasting_imports():
             from ShuffleMixerCore.worker.jobs import run_job
@@ -138,12 +160,26 @@ class Server:
             print(encode(request_id, event), file=self._events, flush=True)
 
 
-def main() -> None:
-    """Each command-line argument is a folder of packages that take precedence over the interpreter's own."""
-    sys.path[:0] = sys.argv[1:]  # not through PYTHONPATH, where Slicer's launcher puts its own entries first
-    # The protocol uses duplicates of the standard streams. What libraries print then goes to standard error.
-    # Also, on Windows, loading a DLL hangs while another thread reads the original standard input.
-    requests, events = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+def _require_packages() -> None:
+    """The panel has seen to those of Slicer's Python, but cannot look into another one."""
+    importlib.invalidate_caches()  # the user may have followed the advice since
+    if lacking := unmet():
+        raise InputError(
+            f"The Python {sys.executable} lacks {', '.join(lacking)}. "
+            f'Under "Run on", let the panel set up one that has all. Or run {pip_command(lacking)}'
+        )
+
+
+def private_streams() -> tuple[int, int]:
+    """Duplicates of the standard input and output. What libraries print then goes to standard error.
+
+    Also, on Windows, loading a DLL hangs while another thread reads the original standard input.
+    """
+    streams = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    Server(requests, events).serve()
+    return streams
+
+
+def main() -> None:
+    Server().serve(sys.argv[1:])

@@ -21,6 +21,8 @@ from .pythonqt import makeQtModule, proxyClass, wrap
 
 MODULE_FILE = Path(__file__).resolve().parents[2] / "ShuffleMixerSeg" / "ShuffleMixerSeg.py"
 
+LAUNCHER_VARIABLE = "SLICER_HOME"
+
 _LOGICS = {
     "Colors": slicer.vtkSlicerColorLogic,
     "Cameras": slicer.vtkSlicerCamerasModuleLogic,
@@ -57,6 +59,12 @@ class qSlicerApplication(QtWidgets.QApplication):
 
     def userSettings(self):
         return self._settings
+
+    def startupEnvironment(self):
+        """Without what the launcher adds, for which one variable stands."""
+        environment = QtCore.QProcessEnvironment.systemEnvironment()
+        environment.remove(LAUNCHER_VARIABLE)
+        return environment
 
     def testingEnabled(self):
         return False
@@ -111,6 +119,7 @@ def _putPythonSlicerOnPath(folder):
     launcher = folder / "PythonSlicer"
     launcher.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
     launcher.chmod(0o755)
+    os.environ[LAUNCHER_VARIABLE] = str(folder.parent)
     os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 

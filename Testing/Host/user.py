@@ -96,6 +96,20 @@ class Panel:
         QtTest.QTest.mouseClick(table.viewport(), QtCore.Qt.MouseButton.LeftButton, pos=place)
         settle()
 
+    def runOn(self, kind, host="", python=""):
+        """Fill in the section Run on and apply it. Returns that section."""
+        section = self.runOnSection()
+        section.choose("place", kind)
+        section.ui.hostEdit.text, section.ui.pythonEdit.text = host, python
+        section.press("applyButton")
+        return section
+
+    def runOnSection(self):
+        section = Panel(self.widget)
+        section.ui = self.widget.runOn.ui
+        section.open("runOn")
+        return section
+
     def tab(self, name):
         """Bring another tab to the front."""
         self.widget.tabs.currentIndex = list(self.widget.panels).index(name)

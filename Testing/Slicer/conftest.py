@@ -71,7 +71,7 @@ def catalog(monkeypatch, tmp_path):
         (folder / card.name / "weights.safetensors").write_text("first")
     monkeypatch.setattr(library, "CATALOG", folder)
     monkeypatch.setenv("ECHO_CATALOG", str(folder))
-    monkeypatch.setattr("ShuffleMixerSegLib.Worker.Client.WORKER_ARGUMENTS", [echo_worker.__file__])
+    monkeypatch.setattr("ShuffleMixerSegLib.Worker.Place.WORKER_ARGUMENTS", [echo_worker.__file__])
     return folder
 
 

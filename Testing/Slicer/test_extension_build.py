@@ -85,7 +85,7 @@ def test_cmake_the_s4ext_file_and_the_catalog_entry_agree(build):
         description[key] for key in ("category", "scmurl", "scmrevision")
     ]
     for key in ("iconurl", "screenshoturls"):
-        assert (ROOT / description[key].removeprefix(f"{description['homepage']}/")).is_file()
+        assert (ROOT / description[key].removeprefix(f"{description['homepage']}/raw/main/")).is_file()
 
 
 def test_the_modules_folder_is_one_that_slicer_accepts_by_drag_and_drop():

@@ -103,4 +103,4 @@ def standing_in(monkeypatch, folder):
 def give_catalog_to_worker(monkeypatch):
     """The Slicer module's next worker reads the catalog that this process has now."""
     arguments = ["-c", _WORKER.format(str(library.CATALOG))]
-    monkeypatch.setattr("ShuffleMixerSegLib.Worker.Client.WORKER_ARGUMENTS", arguments)
+    monkeypatch.setattr("ShuffleMixerSegLib.Worker.Place.WORKER_ARGUMENTS", arguments)

@@ -8,7 +8,6 @@ import numpy as np
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.preprocessing.network_input import lacking_channels
-from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.segmentation.checks.calibration import is_clipped_trunk, storage_offset
 from ShuffleMixerCore.segmentation.checks.hounsfield import (
     is_ct,
@@ -19,10 +18,6 @@ from ShuffleMixerCore.segmentation.checks.hounsfield import (
     shows_soft_tissue,
 )
 from ShuffleMixerCore.segmentation.checks.sequences import are_copies
-
-
-class UnsuitableError(InputError):
-    """A refusal that `force` overrules."""
 
 
 def repeated_channels(volumes: Mapping[str, Volume]) -> list[str]:

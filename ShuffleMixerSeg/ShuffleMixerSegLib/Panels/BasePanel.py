@@ -43,6 +43,7 @@ class BasePanel(abc.ABC):
         observers.add(scene, scene.StartCloseEvent, self._onSceneClosing)
         observers.add(scene, scene.StartImportEvent, self._onSceneImporting)
         observers.addWithNode(scene, scene.NodeAboutToBeRemovedEvent, self._nodeSelectors.deselect)
+        logic.placeObservers.append(self._onPlaceChanged)
 
     def enter(self) -> None:
         self._entered = True
@@ -53,6 +54,7 @@ class BasePanel(abc.ABC):
 
     def cleanup(self) -> None:
         self.exit()
+        self._logic.placeObservers.remove(self._onPlaceChanged)
         self._refreshTimer.stop()
         self._sceneObservers.clear()
         self._nodeObservers.clear()
@@ -69,6 +71,11 @@ class BasePanel(abc.ABC):
 
     def _onSceneImporting(self) -> None:  # noqa: B027
         """Override this to prepare for another scene's nodes and choices."""
+
+    def _onPlaceChanged(self) -> None:
+        for view in self._runViews:
+            view.showPlace()
+        self._refreshSoon()
 
     def _addRunView(self, prefix: str, onChange: Callable[[], None]) -> RunView:
         self._runViews.append(RunView(self.ui, prefix, self._logic, onChange))

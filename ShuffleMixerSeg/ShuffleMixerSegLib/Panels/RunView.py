@@ -7,6 +7,7 @@ from typing import Any
 import slicer
 
 from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.packages import name_of
 
 from ..Worker.BaseLogic import BaseLogic
 from ..Worker.Job import Job, JobState
@@ -18,21 +19,27 @@ class RunView:
     """Runs one job at a time, after offering to install what is missing.
 
     Its widgets are `cancelButton`, `progressBar` and `statusLabel`, or with the prefix "batch",
-    `batchCancelButton` and so on. A tab's views share `deviceLabel`. `onChange` is called when `busy` is set.
+    `batchCancelButton` and so on. One whose jobs may leave this computer also has a `placeLabel`. A tab's
+    views share `deviceLabel`. `onChange` is called when `busy` is set.
     """
 
     def __init__(self, ui: Any, prefix: str, logic: BaseLogic, onChange: Callable[[], None]) -> None:
         self.busy = False
         self._logic, self._onChange = logic, onChange
+
+        def named(name: str) -> str:
+            return f"{prefix}{name[0].upper()}{name[1:]}" if prefix else name
+
         self._cancelButton, self._progressBar, self._statusLabel = (
-            getattr(ui, f"{prefix}{name[0].upper()}{name[1:]}" if prefix else name)
-            for name in ("cancelButton", "progressBar", "statusLabel")
+            getattr(ui, named(name)) for name in ("cancelButton", "progressBar", "statusLabel")
         )
+        self._placeLabel = getattr(ui, named("placeLabel"), None)
         self._ui = ui
         self._job: Job | None = None
         self._checkedDevice: str | None = None
         self._cancelButton.connect("clicked()", self._onCancel)
         self._showProgress()
+        self.showPlace()
         self.say("")
 
     def say(self, message: str, isError: bool = False) -> None:
@@ -49,7 +56,7 @@ class RunView:
             return
         self._checkedDevice = None
         if self._logic.missingPackages():
-            self.showDevice("not known yet. The first run offers to install PyTorch and other packages.")
+            self.showDevice("not known yet. The first run offers to install the missing packages.")
             return
         try:
             self._logic.describeDevice(self.showDevice, device)
@@ -59,13 +66,40 @@ class RunView:
             self._checkedDevice = device
             self.showDevice("checking...")
 
+    def showPlace(self) -> None:
+        place = self._logic.place
+        if self._placeLabel is not None:
+            where = f"on {place.host}, which gets the voxels" if place.host else f"in {place.python}"
+            self._placeLabel.text, self._placeLabel.visible = f"Runs {where}.", bool(place.python)
+        self._checkedDevice = None
+
     def run(self, start: Callable[[], Job], onSuccess: Callable[[Any], None]) -> None:
+        self.withPackages(lambda: self.start(start, onSuccess))
+
+    def withPackages(self, work: Callable[[], None]) -> None:
+        """Does the work at once, or offers to install the missing packages and does it then."""
+        if not (missing := self._logic.missingPackages()):
+            work()
+            return
+        hasTorch = "torch" in map(name_of, missing)
+        size = "With PyTorch this can take several gigabytes and many minutes. " * hasTorch
+        question = (
+            f"ShuffleMixer needs these Python packages: {', '.join(missing)}.\n\n"
+            f"Download and install them into Slicer now? {size}You can go on working meanwhile, and no scan "
+            "leaves this computer for it."
+        )
+        if slicer.util.confirmOkCancelDisplay(question):
+            self.start(self._logic.startInstall, lambda _: work())
+        else:
+            self.say("Nothing was installed, and the model cannot run without these packages.")
+
+    def start(self, start: Callable[[], Job], onSuccess: Callable[[Any], None]) -> None:
+        """As `run`, without looking for packages."""
         self.say("")
         self._setBusy(True)
         try:
-            if self.hasPackages():
-                job = self._job = start()
-                job.onChange = lambda: self._onJobChanged(job, onSuccess)
+            job = self._job = start()
+            job.onChange = lambda: self._onJobChanged(job, onSuccess)
         except InputError as error:
             self.say(str(error), isError=True)
         except Exception as error:
@@ -81,25 +115,6 @@ class RunView:
             self._job.onChange = lambda: None
             self._job.cancel()
 
-    def hasPackages(self) -> bool:
-        """Offers to install the missing ones. Raises InputError when that fails."""
-        missing = self._logic.missingPackages()
-        if not missing:
-            return True
-        question = (
-            f"ShuffleMixer needs these Python packages: {', '.join(missing)}.\n\n"
-            "Download and install them into Slicer now? With PyTorch this can take several gigabytes and "
-            "many minutes, during which Slicer responds slowly. No scan leaves this computer."
-        )
-        if not slicer.util.confirmOkCancelDisplay(question):
-            self.say("Nothing was installed, and the model cannot run without these packages.")
-            return False
-        self.say("Installing packages. The Python console shows the progress.")
-        with slicer.util.WaitCursor():
-            self._logic.installPackages()
-        self.say("")
-        return True
-
     def _onCancel(self) -> None:
         if self._job is not None:
             self._job.cancel()
@@ -111,13 +126,14 @@ class RunView:
         self._job = None
         try:
             if job.state is JobState.SUCCEEDED:
+                self.say("")
                 onSuccess(job)
             elif job.state is JobState.FAILED:
                 self.say("\n\n".join([job.message, *job.warnings]), isError=True)
             else:
                 self.say(f"{job.message} {job.afterCancel}")
         finally:
-            self._setBusy(False)
+            self._setBusy(self._job is not None)
 
     def _setBusy(self, busy: bool) -> None:
         self.busy = busy

@@ -17,6 +17,10 @@ _ENDINGS = {
     ".dcm": "DICOM SEG, for DICOM cases (.dcm)",
 }
 _MESSAGES_SHOWN = 5
+_WITHOUT_OPTIONS = (
+    "Options that begin with -- are the command line's. In Slicer, load such a case, choose its volumes "
+    "and click Segment."
+)
 
 
 class BatchView:
@@ -43,8 +47,10 @@ class BatchView:
                 edit.text = settings.text(name)
         showItem(ui.batchFormatSelector, self._ending())
         ui.batchForceBox.checked = settings.flag("Batch.Force")
-        ui.batchChoices.enabled = not busy
-        ui.batchButton.enabled = not busy and hasModel and all(settings.text(name) for name in self._edits)
+        problem = self._logic.batchProblem()
+        ui.batchOffLabel.text, ui.batchOffLabel.visible = problem or "", problem is not None
+        ui.batchChoices.enabled = isFree = not busy and problem is None
+        ui.batchButton.enabled = isFree and hasModel and all(settings.text(name) for name in self._edits)
         ui.batchTableButton.visible = self._table is not None
         ui.batchSection.text = "Batch: running" if self.run.busy else "Batch"
 
@@ -99,4 +105,6 @@ def _summary(result: BatchResult, messages: list[str]) -> str:
     )
     rest = len(messages) - _MESSAGES_SHOWN
     more = [f"... and {rest} more."] if rest > 0 else []
+    if any(" --" in message for message in messages):
+        more.append(_WITHOUT_OPTIONS)
     return "\n\n".join([counts, *messages[:_MESSAGES_SHOWN], *more, f"Every case is in {result.table}."])

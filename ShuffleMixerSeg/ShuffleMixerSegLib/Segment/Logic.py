@@ -76,6 +76,14 @@ class SegmentLogic(MeasureLogic):
         jobClass = FramesJob if everyFrame else SegmentJob
         return jobClass(self.worker, ordered, modelForWorker(model), card, output, options).start()
 
+    def batchProblem(self) -> str | None:
+        if not (host := self.place.host):
+            return None
+        return (
+            f"A batch reads this computer's folders, whose names and DICOM headers are not sent to {host}. "
+            f'Choose this computer under "Run on", or run "shufflemixer batch" on {host}, on its own folders.'
+        )
+
     def batch(self, *arguments: Any, **options: Any) -> BatchResult:
         """Run `startBatch` and wait. A case that fails is counted, and raises nothing."""
         return self.startBatch(*arguments, **options).waitForResult()
@@ -95,6 +103,8 @@ class SegmentLogic(MeasureLogic):
         """Start segmenting each case in `folder` into a file in `output`, whose `ending` picks the format."""
         options = Options(device, quality, force, structures=tuple(structures))
         options.requireKnown()
+        if problem := self.batchProblem():
+            raise InputError(problem)
         subset_card(self.modelCard(model), structures).require("segmentation")
         require_weights(find_model(model))
         cases, results = (Path(path).expanduser().absolute() for path in (folder, output))

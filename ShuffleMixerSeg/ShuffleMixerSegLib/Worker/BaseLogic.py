@@ -1,12 +1,8 @@
-"""The part of the module's logic that all tabs share: the worker, models, packages and the device."""
+"""The part of the module's logic that all tabs share: finding models, and getting their weights."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import slicer
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from ShuffleMixerCore.models.card import CARD_FILE, ModelCard, read_card
 from ShuffleMixerCore.models.library import (
@@ -15,25 +11,17 @@ from ShuffleMixerCore.models.library import (
     needed_downloads,
     published_source,
 )
-from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Terminology import loadTerminology
-from . import Packages
-from .Client import Worker
 from .Job import removeAbandonedScans
 from .WeightsJob import WeightsJob
+from .WorkersLogic import WorkersLogic
 
 
-class BaseLogic(ScriptedLoadableModuleLogic):
-    """Owns the worker process, which keeps its models loaded until `close` or the end of Slicer.
-
-    A second one measures and exports, so that neither waits for a run or a batch.
-    """
-
+class BaseLogic(WorkersLogic):
     def __init__(self) -> None:
         super().__init__()
-        self.worker, self._measuringWorker = Worker(), Worker()
         removeAbandonedScans()
         loadTerminology()  # a module that is added after start-up has not loaded it yet
 
@@ -77,50 +65,6 @@ class BaseLogic(ScriptedLoadableModuleLogic):
         scan = _absolute(example) if example else None
         request = messages.ImportRequest(_absolute(source), _absolute(output), scan, axes, configuration)
         return WeightsJob(self.worker, request).start()
-
-    def missingPackages(self) -> list[str]:
-        return Packages.missingPackages()
-
-    def installPackages(self) -> None:
-        """Install the missing packages into Slicer, without asking."""
-        if self.missingPackages():
-            self.close()  # a worker that ran the doctor would remember the packages as missing
-        Packages.installPackages()
-
-    def doctor(self, callback: Callable[[list[tuple[str, str]]], None]) -> None:
-        """Later tell `callback` the versions, the device and any remedy, as headings with text."""
-        own = [("Slicer", slicer.app.applicationVersion)]
-        if missing := self.missingPackages():
-            own.append(("Missing", f"{', '.join(missing)}. Click Segment, which offers to install them."))
-
-        def listen(event: messages.Event) -> None:
-            if isinstance(event, messages.DoctorResult):
-                callback([*own, *event.report])
-            elif isinstance(event, messages.ErrorEvent):
-                callback([*own, ("Worker", event.message)])
-            elif isinstance(event, messages.CancelledEvent):
-                callback([*own, ("Worker", "It was stopped. Check again.")])
-
-        try:
-            self.worker.submit(messages.DoctorRequest(), listen)
-        except InputError as error:
-            listen(messages.ErrorEvent(str(error)))
-
-    def describeDevice(self, callback: Callable[[str], None], device: str = "auto") -> None:
-        """Start the worker, and later tell `callback` which device a run would use and why."""
-
-        def listen(event: messages.Event) -> None:
-            if isinstance(event, messages.DeviceResult):
-                callback(event.device)
-            elif isinstance(event, messages.ErrorEvent):
-                callback(f"unknown. {event.message}")
-
-        self.worker.submit(messages.DeviceRequest(device), listen)
-
-    def close(self) -> None:
-        """Cancel any run and end the worker, which frees its memory. The next run starts a new one."""
-        self.worker.close()
-        self._measuringWorker.close()
 
 
 def _absolute(path: str | Path) -> str:

@@ -2,25 +2,21 @@
 
 import itertools
 import logging
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
 
-import ShuffleMixerCore
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.worker import messages
 
-from . import Packages
+from .Place import PACKAGE_ROOT, Place
 
 Listener = Callable[[messages.Event], None]
 
-WORKER_ARGUMENTS = ["-m", "ShuffleMixerCore.worker"]
+_ANOTHER_PYTHON = 'Under "Run on", choose a Python 3.11 or later, or let the panel set one up.'
 
 # The worker exits by itself 1500 ms after a cancel, unless the request is still in its queue.
 _CANCEL_TIMEOUT_MS = 1600
@@ -42,7 +38,9 @@ class Worker:
     name the scans, so it is never logged.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, place: Place) -> None:
+        self.place = place  # a change takes effect after `close`
+        self._hasAnswered = False
         self._owner = qt.QObject()  # without a parent, PythonQt may delete the process during its own signal
         self._process: Any = None
         self._stdout = self._stderr = b""
@@ -51,6 +49,11 @@ class Worker:
         self._cancelTimer = qt.QTimer(self._owner)
         self._cancelTimer.setSingleShot(True)
         self._cancelTimer.connect("timeout()", self._onCancelOverdue)
+
+    @property
+    def isBusy(self) -> bool:
+        questions = (messages.DeviceRequest, messages.DoctorRequest)
+        return any(not isinstance(request.message, questions) for request in self._requests.values())
 
     def submit(self, message: messages.Request, listener: Listener) -> int:
         """Queue a request and return its id. Raises InputError when the process cannot start."""
@@ -74,22 +77,19 @@ class Worker:
         self._endAll(messages.CancelledEvent())
 
     def _start(self) -> None:
-        program = shutil.which("PythonSlicer")
-        if program is None:
-            raise InputError(
-                "PythonSlicer is not on the PATH, so the model cannot run. Start Slicer with its launcher."
-            )
-        packageRoot = str(Path(ShuffleMixerCore.__file__).resolve().parents[1])
-        environment = qt.QProcessEnvironment.systemEnvironment()
-        searchPath = filter(None, [packageRoot, environment.value("PYTHONPATH")])
-        environment.insert("PYTHONPATH", os.pathsep.join(searchPath))
+        (program, *arguments), variables = self.place.command()
+        environment = qt.QProcessEnvironment()
+        for name, value in variables.items():
+            environment.insert(name, value)
         process = qt.QProcess(self._owner)
         process.setProcessEnvironment(environment)
-        process.setWorkingDirectory(packageRoot)  # `-m` imports from here first
-        process.start(program, [*WORKER_ARGUMENTS, str(Packages.workerFolder())])
+        process.setWorkingDirectory(PACKAGE_ROOT)  # `-m` imports from here first
+        process.start(program, arguments)
         if not process.waitForStarted():
             process.deleteLater()
-            raise InputError(f"{program} did not start ({process.errorString()}). Reinstall Slicer.")
+            remedy = "Reinstall Slicer." if self.place.local == Place() else _ANOTHER_PYTHON
+            raise InputError(f"{program} did not start ({process.errorString()}). {remedy}")
+        self._hasAnswered = False
         self._process = process
         self._stdout = self._stderr = b""
         for sender, signal, slot in self._connections():
@@ -132,6 +132,7 @@ class Worker:
                 if error.request_id is None:
                     continue  # the launcher and start-up scripts also print to this stream
                 requestId, event = error.request_id, messages.ErrorEvent(str(error))
+            self._hasAnswered = True
             if isinstance(event, messages.CancelledEvent) and event.exiting:
                 self._replaceProcess()
                 return
@@ -172,6 +173,8 @@ class Worker:
             f"The process that runs the model stopped unexpectedly (exit code {exitCode}). The usual cause "
             "is too little memory: close other programs or crop the scan, then try again."
         )
+        if not self._hasAnswered and self.place.local != Place():
+            message = f"{self.place.python} cannot run ShuffleMixer. {_ANOTHER_PYTHON}"
         if lastLines:
             message = "\n".join([message, "Its last output was:", *lastLines])
         self._endAll(messages.ErrorEvent(message))

@@ -20,7 +20,6 @@ from ShuffleMixerCore.worker import messages
 
 from ..Scene.Observers import Observers
 from ..Scene.Scans import Scan, scanOf
-from . import Packages
 from .Client import Worker
 
 _SCRATCH_PREFIX = "ShuffleMixer-scans-"
@@ -44,6 +43,7 @@ class Job(abc.ABC, Generic[_Answer]):
     """
 
     afterCancel = "No segments were changed."
+    needsPackages = True
 
     def __init__(self, worker: Worker, volumes: dict[str, Any]) -> None:
         self.state = JobState.RUNNING
@@ -75,7 +75,7 @@ class Job(abc.ABC, Generic[_Answer]):
 
     def start(self) -> Self:
         """Raises InputError when the job cannot start."""
-        if missing := Packages.missingPackages():
+        if missing := self.needsPackages and self._worker.place.missingPackages():
             raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
         with contextlib.ExitStack() as cleanup:
             with explainedScratchErrors():

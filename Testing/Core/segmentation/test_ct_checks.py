@@ -10,8 +10,8 @@ from Support.phantoms import AXIS_ORDERS, CARD, phantom, reoriented
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.expectations import Expectations, Structure
 from ShuffleMixerCore.preprocessing.steps import StagedScan
+from ShuffleMixerCore.runtime.errors import UnsuitableError
 from ShuffleMixerCore.runtime.progress import Progress
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.segmentation.checks.calibration import prominent_peaks
 from ShuffleMixerCore.segmentation.checks.findings import Kind
 from ShuffleMixerCore.segmentation.checks.inspection import check_scan

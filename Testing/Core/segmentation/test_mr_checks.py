@@ -15,9 +15,8 @@ from ShuffleMixerCore.models.stages import Normalization
 from ShuffleMixerCore.preprocessing.network_input import network_input
 from ShuffleMixerCore.preprocessing.pipeline import preprocess
 from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.runtime.errors import InputError
+from ShuffleMixerCore.runtime.errors import InputError, UnsuitableError
 from ShuffleMixerCore.runtime.progress import SILENT
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
 from ShuffleMixerCore.training.data.discovery import find_dataset
 from ShuffleMixerCore.training.data.survey import survey
 from ShuffleMixerCore.training.planning.automatic import derive_plan

@@ -9,8 +9,7 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.expectations import Expectations, Structure
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
-from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.segmentation.checks import UnsuitableError
+from ShuffleMixerCore.runtime.errors import InputError, UnsuitableError
 from ShuffleMixerCore.segmentation.options import SegmentOptions
 from ShuffleMixerCore.segmentation.pipeline import segment
 

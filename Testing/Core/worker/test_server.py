@@ -99,7 +99,7 @@ def test_without_any_package_the_worker_survives_bad_lines_and_says_what_is_miss
         client.write("not JSON")
         assert "must be a JSON object" in client.process.stdout.readline()
         assert "'device' must be text" in client.run(messages.DeviceRequest(0)).message
-        assert "A Python package is missing" in client.run(messages.DeviceRequest()).message
+        assert "lacks contourpy" in client.run(messages.DeviceRequest()).message
         assert "torch missing" in dict(client.run(messages.DoctorRequest()).report)["Packages"]
 
 

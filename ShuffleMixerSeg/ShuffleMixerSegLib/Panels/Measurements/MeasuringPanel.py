@@ -21,5 +21,9 @@ class MeasuringPanel(BasePanel):
         super().cleanup()
         self._measurements.cleanup()
 
+    def _onPlaceChanged(self) -> None:
+        self._measurements.measureAgain()
+        super()._onPlaceChanged()
+
     def _onSceneClosing(self) -> None:
         self._measurements.show(None)

@@ -145,11 +145,10 @@ class MeasurementsView:
 
     def _onMeasure(self) -> None:
         """After a failure. It offers to install any missing packages."""
-        try:
-            if self._run.hasPackages():
-                self._live.forget()
-        except InputError as error:
-            self._run.say(str(error), isError=True)
+        self._run.withPackages(self.measureAgain)
+
+    def measureAgain(self) -> None:
+        self._live.forget()
         self._redraw()
 
     # Drawing

@@ -1,0 +1,1 @@
+"""Installing packages for the panel. It needs the standard library and `packaging` alone."""
