@@ -31,6 +31,7 @@ class ExportJob(Job[messages.ExportResult]):
     """The worker has its own copies, so the job goes on when a node is removed or the scene is closed."""
 
     afterCancel = "No file was written."
+    needsTorch = False
 
     def __init__(
         self, worker: Worker, source: SegmentedScan, files: list[Path], patientDetails: bool

@@ -14,7 +14,6 @@ class InstallJob(Job[messages.Result]):
     """It has a worker of its own, which has imported none of the packages and ends with the job."""
 
     afterCancel = "You can start the installation again at any time."
-    needsPackages = False
 
     def __init__(
         self, message: messages.InstallRequest | messages.SetUpRequest, onInstalled: Callable[[str], None]
@@ -26,6 +25,9 @@ class InstallJob(Job[messages.Result]):
 
     def close(self) -> None:
         self._worker.close()
+
+    def _missingPackages(self) -> list[str]:
+        return []
 
     def _request(self, inputs: dict[str, messages.VolumeFile], folder: Path) -> messages.Request:
         return self._message

@@ -43,7 +43,7 @@ class Job(abc.ABC, Generic[_Answer]):
     """
 
     afterCancel = "No segments were changed."
-    needsPackages = True
+    needsTorch = True
 
     def __init__(self, worker: Worker, volumes: dict[str, Any]) -> None:
         self.state = JobState.RUNNING
@@ -75,7 +75,7 @@ class Job(abc.ABC, Generic[_Answer]):
 
     def start(self) -> Self:
         """Raises InputError when the job cannot start."""
-        if missing := self.needsPackages and self._worker.place.missingPackages():
+        if missing := self._missingPackages():
             raise InputError(f"Slicer lacks {', '.join(missing)}. Call installPackages() first.")
         with contextlib.ExitStack() as cleanup:
             with explainedScratchErrors():
@@ -109,6 +109,9 @@ class Job(abc.ABC, Generic[_Answer]):
         if self.result is None:
             raise RuntimeError(self.message)
         return self.result
+
+    def _missingPackages(self) -> list[str]:
+        return self._worker.place.missingPackages(self.needsTorch)
 
     def _submit(self) -> None:
         self._checksums = {}

@@ -39,9 +39,9 @@ class Place:
         """For the work that never leaves this computer."""
         return Place() if self.host else self
 
-    def missingPackages(self) -> list[str]:
+    def missingPackages(self, withNetworks: bool = True) -> list[str]:
         """Those that Slicer's Python needs for this place, and lacks."""
-        return Packages.missingPackages(withNetworks=not self.host) if self.local == Place() else []
+        return Packages.missingPackages(withNetworks and not self.host) if self.local == Place() else []
 
     def requireUsable(self) -> None:
         if self.host:

@@ -16,6 +16,8 @@ _Answer = TypeVar("_Answer", bound=messages.Result)
 class SegmentedScanJob(Job[_Answer]):
     """Fails if a source changes meanwhile. `_request` gets no `inputs`, and calls `handOver` for each."""
 
+    needsTorch = False
+
     def __init__(self, worker: Worker, sources: Sequence[SegmentedScan]) -> None:
         nodes = [node for source in sources for node in (source.scan, source.segmentation)]
         super().__init__(worker, {node.GetID(): node for node in nodes})
