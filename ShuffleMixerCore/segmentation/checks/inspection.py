@@ -7,6 +7,7 @@ from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.preprocessing.background import with_expected_backgrounds
 from ShuffleMixerCore.preprocessing.steps import Masked, Registered, StagedScan
+from ShuffleMixerCore.runtime.errors import UnsuitableError
 from ShuffleMixerCore.segmentation.checks.body import Body, find_body
 from ShuffleMixerCore.segmentation.checks.crops import cut_by_crops
 from ShuffleMixerCore.segmentation.checks.findings import CONSEQUENCES, Finding, Kind, causes_first
@@ -18,7 +19,6 @@ from ShuffleMixerCore.segmentation.checks.orientation_search import (
 )
 from ShuffleMixerCore.segmentation.checks.orientations import orientation_message
 from ShuffleMixerCore.segmentation.checks.refusals import (
-    UnsuitableError,
     length_refusals,
     refusals,
     repeated_channels,
