@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +12,8 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.memory import reuse_freed_memory
 
 _HOW_TO_INSTALL = "as pytorch.org describes, or in Slicer's PyTorch Utils module"
+# cuDNN passes over each algorithm whose workspace does not fit, and says only this when none is left.
+_NO_ENGINE = "unable to find an engine|Unable to find a valid cuDNN algorithm"
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,16 @@ def choose_device(request: str = "auto") -> Device:
     )
 
 
+@contextmanager
+def tuned_convolutions() -> Iterator[None]:
+    """cuDNN times its algorithms once for each shape. That pays only where the same shapes recur often."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
 def _gpu_problem(torch_device: torch.device) -> tuple[str, str] | None:
     """Why the GPU cannot be used, and the remedy. None if it can be used."""
     if not torch.backends.cuda.is_built():
@@ -91,7 +105,12 @@ def _gpu_problem(torch_device: torch.device) -> tuple[str, str] | None:
 
 
 def _kernel_remedy(error: Exception) -> str:
-    if isinstance(error, RuntimeError) and is_out_of_gpu_memory(error):
+    # The test kernel needs next to no workspace, so there a missing engine means missing kernels.
+    if (
+        isinstance(error, RuntimeError)
+        and is_out_of_gpu_memory(error)
+        and not re.search(_NO_ENGINE, str(error))
+    ):
         return "Close the other programs that use the GPU's memory; nvidia-smi lists them."
     return (
         f"This build, for CUDA {torch.version.cuda}, may lack kernels for the GPU. Install PyTorch for a "
@@ -101,5 +120,5 @@ def _kernel_remedy(error: Exception) -> str:
 
 def is_out_of_gpu_memory(error: RuntimeError) -> bool:
     """torch's allocator raises its own class. CUDA, cuDNN and cuBLAS errors are known by their text."""
-    worded = re.search("out of memory|ALLOC_FAILED|ALLOCATION_FAILED", str(error))
+    worded = re.search(f"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|{_NO_ENGINE}", str(error))
     return isinstance(error, torch.cuda.OutOfMemoryError) or worded is not None

@@ -11,6 +11,7 @@ from statistics import fmean
 
 from torch import nn
 
+from ShuffleMixerCore.runtime.device import tuned_convolutions
 from ShuffleMixerCore.runtime.errors import InputError, RunError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.runtime.tables import write_csv
@@ -64,7 +65,7 @@ class Loop:
             validation, replace(self._plan, augmentation=NO_AUGMENTATION), context.device.torch_device
         )
         progress.part(0, 0, "Training").update(0)  # so that the time left ignores the steps before a resume
-        with closing(sampler.batches_from(self._step)) as batches:
+        with closing(sampler.batches_from(self._step)) as batches, tuned_convolutions():
             while self._fraction < 1:
                 asked = time.monotonic()
                 batch = next(batches)

@@ -1,5 +1,6 @@
 """One optimization step, and the state that must survive between steps."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -37,15 +38,17 @@ class Trainer:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         gradient_norm = nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True)
-        # After a float16 overflow, clipping makes every gradient NaN. The scaler would skip only the
+        # Read together, so that the host waits for a GPU once, and then goes on while the optimizers run.
+        loss_value, norm_value = torch.stack([loss.detach(), gradient_norm]).tolist()
+        # After a float16 overflow, clipping makes every gradient NaN. `scaler.step` would skip only the
         # optimizer whose gradients overflowed, so all are skipped here.
-        if gradient_norm.isfinite():
+        if math.isfinite(norm_value):
             for optimizer in self.optimizers:
                 for group in optimizer.param_groups:
                     group["lr"] = learning_rate(self.settings, fraction)
-                self.scaler.step(optimizer)
+                optimizer.step()
         self.scaler.update()
-        return loss.item()
+        return loss_value
 
     def freezes_norms(self, fraction: float) -> bool:
         """Batch norm over a few patches differs much from the average that inference uses.
@@ -70,4 +73,4 @@ class Trainer:
         return self.loss(outputs, truth).item()
 
     def is_finite(self) -> bool:
-        return all(tensor.isfinite().all() for tensor in self.network.state_dict().values())
+        return bool(torch.stack([each.isfinite().all() for each in self.network.state_dict().values()]).all())

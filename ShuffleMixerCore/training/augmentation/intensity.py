@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ShuffleMixerCore.imaging.tensors import to_device
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.training.augmentation.interpolation import upsampled
 from ShuffleMixerCore.training.planning.plan import Plan
@@ -21,7 +22,7 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
     windows = [each.intensity_window() for each in card.normalizations[:channels]]
 
     def uniform(*shape: int) -> Tensor:
-        return torch.from_numpy(rng.uniform(-1, 1, shape)).to(image)
+        return to_device(rng.uniform(-1, 1, shape).astype(np.float32), image.device)
 
     content = image != 0
     if amounts.contrast_agent and any(windows) and rng.random() < 0.6:
@@ -38,7 +39,8 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
         )
     if amounts.gamma and rng.random() < 0.5:
         # The gamma curve leaves 0 and this intensity unchanged.
-        level = image.new_tensor([0.5 if window else 1.0 for window in windows])[:, None, None, None]
+        levels = np.array([0.5 if window else 1.0 for window in windows], np.float32)
+        level = to_device(levels, image.device)[:, None, None, None]
         image = (
             image.sign() * level * (image.abs() / level) ** (1 + amounts.gamma) ** uniform(channels, 1, 1, 1)
         )
@@ -46,15 +48,14 @@ def vary_intensity(image: Tensor, classes: Tensor, plan: Plan, rng: np.random.Ge
     gain, shift = 1 + amounts.gain * uniform(channels, 1, 1, 1), amounts.shift * uniform(channels, 1, 1, 1)
     image = upsampled(bias_field + shift, image.shape[1:], align_corners=False).addcmul_(image, gain)
     if amounts.noise and rng.random() < 0.5:
-        noise = torch.from_numpy(rng.standard_normal(image.shape, np.float32)).to(image)
-        image.add_(noise, alpha=amounts.noise * rng.random())
+        image.add_(_noise_like(image, rng), alpha=amounts.noise * rng.random())
     if amounts.noise and rng.random() < 0.5:  # from soft to sharp reconstruction kernels
         image = torch.lerp(image, blurred(image), rng.uniform(-1.5, 0.7))
     if amounts.thickest_slice_mm > card.spacing_mm[2] and rng.random() < 0.3:
         image = _thick_slices(image, rng.uniform(1, amounts.thickest_slice_mm / card.spacing_mm[2]))
     image = image.where(content, 0)
     if amounts.missing_channel and rng.random() < amounts.missing_channel:
-        image[_dropped_channels(image, card, rng)] = 0
+        image.masked_fill_(_dropped_channels(image, card, rng)[:, None, None, None], 0)
     for channel, window in zip(image, windows, strict=True):
         if window:
             channel.clamp_(0, 1)
@@ -70,19 +71,31 @@ def clipped(image: Tensor, card: ModelCard, rng: np.random.Generator) -> Tensor:
     return image
 
 
-def _dropped_channels(image: Tensor, card: ModelCard, rng: np.random.Generator) -> list[int]:
-    """Some of the patch's channels without which the model still runs. Fewer are likelier."""
-    names = [channel.name for channel in card.channels]
-    present = [index for index, has_content in enumerate(image.flatten(1).any(dim=1).tolist()) if has_content]
+def _noise_like(image: Tensor, rng: np.random.Generator) -> Tensor:
+    """Standard normal. A GPU draws its own, from a seed that `rng` gives."""
+    if image.is_cpu:
+        return torch.from_numpy(rng.standard_normal(image.shape, np.float32))
+    generator = torch.Generator(image.device).manual_seed(int(rng.integers(2**63)))
+    return torch.randn(image.shape, generator=generator, device=image.device)
+
+
+def _dropped_channels(image: Tensor, card: ModelCard, rng: np.random.Generator) -> Tensor:
+    """bool (channel): some of the patch's channels without which the model still runs. Fewer are likelier.
+
+    The choice is made in tensors, so that the host need not wait to learn which channels are empty.
+    """
+    present, channels = image.flatten(1).any(dim=1), torch.arange(len(image), device=image.device)
     if not card.needs_one_of:
-        return [int(rng.integers(len(image)))] if len(present) == len(image) else []
-    dropped: list[int] = []
-    for index in rng.permutation(present).tolist():
-        if card.runs_on([names[kept] for kept in present if kept not in (index, *dropped)]):
-            dropped.append(index)
-            if rng.random() < 0.5:
-                break
-    return dropped
+        return (channels == int(rng.integers(len(image)))) & present.all()
+    suffices = to_device(np.array([each.name in card.needs_one_of for each in card.channels]), image.device)
+    kept, goes_on = present, present.any()
+    for index in rng.permutation(len(image)).tolist():
+        others = kept & (channels != index)
+        drops = goes_on & kept[index] & (others & suffices).any()
+        kept = others.where(drops, kept)
+        if rng.random() < 0.5:
+            goes_on = goes_on & ~drops
+    return ~kept
 
 
 def _change_enhancement(image: Tensor, intensity_window: tuple[float, float], factor: float) -> Tensor:

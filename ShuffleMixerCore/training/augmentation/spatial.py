@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from ShuffleMixerCore.imaging.tensors import to_device
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.training.augmentation.interpolation import upsampled
 from ShuffleMixerCore.training.data.cached_case import CachedCase
@@ -32,7 +33,7 @@ def deformed_patch(
     box = tuple(map(slice, low, high))
 
     def tensor(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.array(array, order="C")).to(torch_device).float()
+        return to_device(array, torch_device).float()
 
     # grid_sample takes coordinates from -1 to 1 across the box, with the last axis first.
     control = tensor(np.moveaxis(((points - low + 0.5) * 2 / (high - low) - 1)[..., ::-1], -1, 0))
@@ -48,11 +49,11 @@ def deformed_patch(
     return image, sample(classes[None, *box], "nearest")[0].long(), (grid.abs() > 1).flip(0)
 
 
-def beyond_slab(card: ModelCard, rng: np.random.Generator) -> Tensor:
+def beyond_slab(card: ModelCard, rng: np.random.Generator) -> np.ndarray:
     """bool (Z): the slices that a short scan leaves empty. As at inference, it lies in the patch's middle."""
     edge = card.patch_size[2]
     gap = int(rng.uniform(0, 1 - _THINNEST_SLAB) * edge)
-    slices = torch.arange(edge)
+    slices = np.arange(edge)
     return (slices < gap // 2) | (slices >= edge - (gap + 1) // 2)
 
 

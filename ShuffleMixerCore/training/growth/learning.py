@@ -59,7 +59,8 @@ class GrowthLoss(nn.Module):
     def forward(self, outputs: Tensor, truth: Tensor) -> Tensor:
         velocity = velocity_from(outputs, truth)
         mobility, baseline, follow_up = truth[:, MOBILITY], truth[:, BASELINE], truth[:, FOLLOW_UP]
-        ct, mask = warp(truth[:, [CT, BASELINE]], integrate(velocity * mobility[:, None])).unbind(1)
+        before = torch.stack([truth[:, CT], baseline], dim=1)
+        ct, mask = warp(before, integrate(velocity * mobility[:, None])).unbind(1)
         new = _dice_loss((mask - baseline).relu(), (follow_up - baseline).relu())
         seen = mobility * truth[:, COVERED]
         image = ((ct - truth[:, FOLLOW_UP_CT]).abs() * seen).sum() / seen.sum().clamp(min=1)

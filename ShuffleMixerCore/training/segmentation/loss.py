@@ -77,11 +77,20 @@ def _kinds(candidates: Tensor) -> tuple[Tensor, Tensor]:
     for group in candidates.split(_BITS):
         for row in group:
             kinds.mul_(2).add_(row)
-        present = torch.bincount(kinds) > 0
-        kinds = (present.cumsum(dim=0) - 1)[kinds]
+        kinds = _ranks(kinds)
     voxels = torch.arange(len(kinds), device=kinds.device)
-    examples = kinds.new_zeros(int(present.sum())).scatter_(0, kinds, voxels)
+    examples = kinds.new_zeros(int(kinds.max()) + 1).scatter_(0, kinds, voxels)
     return kinds, candidates[:, examples].T
+
+
+def _ranks(values: Tensor) -> Tensor:
+    """For each value, the number of distinct smaller ones."""
+    if values.is_cpu:
+        return ((torch.bincount(values) > 0).cumsum(dim=0) - 1)[values]
+    # `bincount` and `unique` would make the host wait for the size of their output.
+    ordered, order = values.sort()
+    ranks = (ordered.diff(prepend=ordered[:1]) > 0).cumsum(dim=0)
+    return torch.empty_like(values).scatter_(0, order, ranks)
 
 
 class _MarginalEntropyAndSums(torch.autograd.Function):

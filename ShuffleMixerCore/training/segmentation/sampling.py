@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ShuffleMixerCore.imaging.tensors import to_device
 from ShuffleMixerCore.training.augmentation.intensity import clipped, vary_intensity
 from ShuffleMixerCore.training.augmentation.lesions import faded
 from ShuffleMixerCore.training.augmentation.organ_lesions import with_lesions
@@ -38,20 +39,20 @@ class LabelSampler(Sampler):
         else:
             empty |= outside[2]
         if augmentation.slab and rng.random() < augmentation.slab:
-            empty |= beyond_slab(self.plan.model, rng).to(empty.device)
+            empty |= to_device(beyond_slab(self.plan.model, rng), self.torch_device)
         image, classes = image.masked_fill(empty, 0), classes.masked_fill(empty, 0)
         candidates = None
         if self._is_partial:
             candidates, classes = self._candidates(case, classes)
         if augmentation.mirror and rng.random() < 0.5:
-            partners = classes.new_tensor(self.plan.model.mirrored_classes())
+            partners = to_device(np.array(self.plan.model.mirrored_classes(), np.int64), self.torch_device)
             image, classes = (
                 image.flip(1),
                 torch.where(classes == IGNORED, IGNORED, partners[classes]).flip(0),
             )
             candidates = None if candidates is None else candidates[partners].flip(1)
         if augmentation.fading and rng.random() < 0.5:
-            image = faded(image, classes, augmentation.fading, rng)
+            image = faded(image, classes, len(self.plan.model.labels), augmentation.fading, rng)
         if augmentation.lesions and rng.random() < augmentation.lesions:
             image = with_lesions(image, classes, self.plan.model, rng)
         image = vary_intensity(image, classes, self.plan, rng)
@@ -64,8 +65,8 @@ class LabelSampler(Sampler):
         count, own = self.plan.model.output_count(), case.candidates
         # IGNORED is -1, and so takes the last row.
         rows = np.vstack([np.eye(count, dtype=bool) if own is None else own, np.ones(count, bool)])
-        first = classes.new_tensor(rows.argmax(axis=1))
-        return torch.from_numpy(rows.T).to(classes.device)[:, classes], first[classes]
+        first = to_device(rows.argmax(axis=1), self.torch_device)
+        return to_device(rows.T, self.torch_device)[:, classes], first[classes]
 
     def _center(self, case: CachedCase, continued: bool, rng: np.random.Generator) -> np.ndarray:
         """A voxel position that keeps the patch mostly inside the scan, as it is at inference."""

@@ -17,6 +17,6 @@ def lesion_at(start):
 
 def test_a_faded_lesion_keeps_some_contrast_and_leaves_the_rest_alone():
     image, classes = lesion_at(8)
-    draws = torch.stack([faded(image, classes, 0.6, np.random.default_rng(seed)) for seed in range(50)])
+    draws = torch.stack([faded(image, classes, 1, 0.6, np.random.default_rng(seed)) for seed in range(50)])
     assert 1.8 <= draws[:, 0, 11, 6, 6].min() < 2.1
     assert (draws[:, :, :6] == image[:, :6]).all()

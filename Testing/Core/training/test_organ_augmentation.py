@@ -44,7 +44,7 @@ def test_a_small_organ_and_a_scan_without_hounsfield_units_get_no_lesion(edge, c
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_slab_lies_where_inference_puts_a_short_scan(seed):
-    kept = ~beyond_slab(CARD, np.random.default_rng(seed)).numpy()
+    kept = ~beyond_slab(CARD, np.random.default_rng(seed))
     (whole,), (short,) = (spans(size, 16, CARD.inference) for size in (16, int(kept.sum())))
     assert np.array_equal(whole.weights[kept], short.weights)
 
