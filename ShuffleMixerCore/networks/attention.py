@@ -7,6 +7,17 @@ from torch import Tensor, nn
 from ShuffleMixerCore.networks.convolutions import trains_on_cpu
 from ShuffleMixerCore.networks.layout import window_partition, window_reverse
 
+_MAX_FUSED_WINDOWS = (
+    65_535  # CUDA's limit for an axis of a kernel's grid; older torch does not split the batch
+)
+
+
+def _fused_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    if len(query) <= _MAX_FUSED_WINDOWS:
+        return F.scaled_dot_product_attention(query, key, value, attn_mask=bias)
+    parts = zip(*(each.split(_MAX_FUSED_WINDOWS) for each in (query, key, value)), strict=True)
+    return torch.cat([F.scaled_dot_product_attention(q, k, v, attn_mask=bias) for q, k, v in parts])
+
 
 class WindowAttention(nn.Module):
     """W-MSA with relative position bias (equations 1 and 2). (N, S, S, C) in and out."""
@@ -40,7 +51,7 @@ class WindowAttention(nn.Module):
         scale = query.shape[-1] ** -0.5
         # On windows this small, the CPU's fused kernel is slower than plain products: Benchmarks/attention.py
         if query.is_cuda:
-            attended = F.scaled_dot_product_attention(query, key, value, attn_mask=bias.to(query.dtype))
+            attended = _fused_attention(query, key, value, bias.to(query.dtype))
         elif self.training:
             # The softmax and its gradient are fastest in the bias's float32, with the keys as the rows.
             scores = torch.add(bias.mT, (key @ query.mT).to(bias.dtype), alpha=scale)

@@ -62,7 +62,7 @@ def distributed_context(device_request: str) -> Iterator[DistributedContext]:
         torch.cuda.set_device(device.torch_device)
     backend = "cpu:gloo,cuda:nccl" if on_gpus and dist.is_nccl_available() else "gloo"
     dist.init_process_group(backend, timeout=_TIMEOUT)
-    try:
-        yield DistributedContext(device, dist.get_rank(), size)
-    finally:
-        dist.destroy_process_group()
+    yield DistributedContext(device, dist.get_rank(), size)
+    # Not after an error: NCCL would wait for the other ranks, which are waiting for this one's gradients.
+    # The process ends instead, and torchrun then stops the others.
+    dist.destroy_process_group()

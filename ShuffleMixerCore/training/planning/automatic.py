@@ -29,12 +29,18 @@ _AIR_HU = -1000
 _FAT_HU = -100  # a CT reaches this low, even when it is clipped to soft tissue
 _PATCHES_PER_CASE = 8  # a case is coarsened until it holds this many patches, so that they see enough of it
 _CPU_BATCH_VOXELS = 4 * 32**3
+# The GiB that a GPU must exceed for each edge of a patch, however few the classes are.
+_GPU_EDGES = {128: 20, 96: 7, 64: 0, 48: 0}
+# A step on a GPU, with the medium Shuffle-Mixer, which needs the most. The bytes per class allow for partial
+# labels, also in the batches that wait in the queue. The share leaves room for CUDA and cuDNN's workspace.
+_BYTES_PER_VOXEL, _BYTES_PER_VOXEL_AND_CLASS, _WEIGHT_BYTES, _USABLE_SHARE = 2000, 24, 2**29, 0.8
 _CT_AUGMENTATION = Augmentation(gain=0.08, shift=0.03, bias_field=0.02, noise=0.05)
 
 
 def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, architecture: str) -> Plan:
     """`facts` are those of the training cases alone."""
-    largest_edge, batch_voxels = _capacity(device)
+    labels = with_partners(dataset.labels or _numbered_labels(facts))
+    largest_edge, batch_voxels = _capacity(device, len(labels) + 1)
     channels = dataset.channels
     mostly_ct = np.mean([case.hounsfield and case.darkest <= _FAT_HU for case in facts]) >= 0.5
     if channels == (UNNAMED,) and mostly_ct:
@@ -45,7 +51,6 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
     network, patch_size = fit_patches(
         planned_network(architecture, device), extent / spacing, spacing, largest_edge
     )
-    labels = with_partners(dataset.labels or _numbered_labels(facts))
     card = ModelCard(
         name="model",
         title="Model",
@@ -89,12 +94,16 @@ def planned_network(architecture: str, device: Device) -> Network:
     return Network(architecture, preset_sizes(architecture, "medium" if device.is_gpu else "small"))
 
 
-def _capacity(device: Device) -> tuple[int, int]:
+def _capacity(device: Device, classes: int) -> tuple[int, int]:
     """The largest patch's edge, and the voxels of a batch."""
     if not device.is_gpu:
         return 64, _CPU_BATCH_VOXELS
-    gigabytes = torch.cuda.get_device_properties(device.torch_device).total_memory / 2**30
-    edge = 128 if gigabytes > 20 else 96 if gigabytes > 7 else 64
+    memory = torch.cuda.get_device_properties(device.torch_device).total_memory
+    voxels = (_USABLE_SHARE * memory - _WEIGHT_BYTES) / (
+        _BYTES_PER_VOXEL + _BYTES_PER_VOXEL_AND_CLASS * classes
+    )
+    fitting = [edge for edge, least in _GPU_EDGES.items() if memory > least * 2**30 and 2 * edge**3 <= voxels]
+    edge = max(fitting, default=32)
     return edge, 2 * edge**3
 
 

@@ -118,7 +118,7 @@ def test_thick_slices_are_not_upsampled(plan_for, tmp_path, spacing):
 def test_a_gpu_plan_chooses_only_patch_sizes_with_attention_at_every_stage(ball_data, monkeypatch):
     dataset = find_dataset(ball_data)
     case, chosen = survey([dataset], SILENT)["case0"], {}
-    monkeypatch.setattr(planning, "_capacity", lambda _: (128, 2 * 128**3))
+    monkeypatch.setattr(planning, "_capacity", lambda *_: (128, 2 * 128**3))
     for edge in range(20, 150, 4):
         facts = [replace(case, extent=case.spacing * edge)]
         card = planning.derive_plan(dataset, facts, choose_device("cpu"), "shuffle-mixer").model
