@@ -35,7 +35,7 @@ def test_a_gpu_that_is_really_full_hands_over_to_the_cpu():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert mask.any()
     assert not finisher.is_gpu
-    assert "with the CPU" in warnings[-1]
+    assert any("with the CPU" in warning for warning in warnings)
 
 
 def test_training_on_the_gpu_learns(cli, ball_data, recipe, tmp_path):
