@@ -14,7 +14,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadab
 __all__ = ["ShuffleMixerSeg", "ShuffleMixerSegLogic", "ShuffleMixerSegTest", "ShuffleMixerSegWidget"]
 
 # Folders of ShuffleMixerSegLib, from left to right. In the folder X, Panel.py defines XPanel, a BasePanel.
-TABS = ("Segment", "Measure", "Compare", "Growth")
+TABS = ("Segment", "Measure", "Compare", "Growth", "Train")
 
 
 class ShuffleMixerSeg(ScriptedLoadableModule):

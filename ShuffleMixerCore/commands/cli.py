@@ -261,6 +261,9 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--from", dest="start_from", type=_trainable, metavar="MODEL", help=f"fine-tune {_MODEL_HELP}"
     )
+    train.add_argument(
+        "--keep-labels", action="store_true", help="keep the labels of --from that the data does not have"
+    )
     train.add_argument("--resume", action="store_true", help="go on with the run in the output folder")
 
     evaluate = command("evaluate", "Score a model on labeled cases.")

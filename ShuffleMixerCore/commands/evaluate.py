@@ -10,7 +10,8 @@ from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.weights import load_model
 from ShuffleMixerCore.runtime.device import choose_device
 from ShuffleMixerCore.training.data.dataset import Split
-from ShuffleMixerCore.training.run_folder import RUN_FILE, read_run
+from ShuffleMixerCore.training.run_files import RUN_FILE
+from ShuffleMixerCore.training.run_folder import read_run
 from ShuffleMixerCore.training.score_folder import check_score_folder
 from ShuffleMixerCore.training.task import Scores, Task
 from ShuffleMixerCore.training.tasks import find_task

@@ -13,8 +13,10 @@ from ShuffleMixerCore.runtime.errors import RunError
 from ShuffleMixerCore.training.distributed import DistributedContext, distributed_context
 from ShuffleMixerCore.training.request import Request
 from ShuffleMixerCore.training.run import train
-from ShuffleMixerCore.training.run_folder import RUN_FILE, Run
+from ShuffleMixerCore.training.run_files import RUN_FILE
+from ShuffleMixerCore.training.run_folder import Run
 from ShuffleMixerCore.training.schedule import Budget
+from ShuffleMixerCore.training.side_by_side import HEADINGS
 
 
 def run(options: Namespace) -> None:
@@ -27,6 +29,7 @@ def run(options: Namespace) -> None:
         options.recipe,
         options.start_from,
         options.resume,
+        options.keep_labels,
     )
     with distributed_context(options.device) as context, terminal_progress() as progress:
         try:
@@ -51,6 +54,12 @@ def run(options: Namespace) -> None:
     )
     if outcome.scores:
         print_scores(outcome.scores, read_card(options.output))
+    if compared := outcome.side_by_side:
+        width = max(len(row.name) for row in compared.rows) + len(HEADINGS[0])
+        print("Dice of the old and the new model:")
+        for name, *cells in (HEADINGS, *(row.cells() for row in compared.rows)):
+            print(f"{name:{width}}", *(f"{cell:>11}" for cell in cells))
+        print(*compared.remarks(), sep="\n")
     print(f"The model is ready: --model {options.output}")
 
 

@@ -1,7 +1,7 @@
 """The weights that a run starts from: fresh ones, or another model's."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.models.weights import Model, new_network
@@ -13,6 +13,12 @@ def _head_prefix(network: nn.Module) -> str:
     return [name for name, _ in network.named_parameters() if name.endswith(".bias")][-1].removesuffix("bias")
 
 
+def head_of(network: nn.Module) -> tuple[Tensor, Tensor]:
+    """The output layer's weight and bias."""
+    weights, head = network.state_dict(), _head_prefix(network)
+    return weights[head + "weight"], weights[head + "bias"]
+
+
 def initial_network(card: ModelCard, learning: Learning, seed: int, source: Model | None = None) -> nn.Module:
     """`source` gives every layer before the head, and the outputs that the task inherits.
 
@@ -21,7 +27,7 @@ def initial_network(card: ModelCard, learning: Learning, seed: int, source: Mode
     torch.manual_seed(seed)
     network = new_network(card)
     weights, head = network.state_dict(), _head_prefix(network)
-    learning.initialize_head(weights[head + "weight"], weights[head + "bias"])
+    learning.initialize_head(*head_of(network))
     if source is None:
         return network
     fresh, trained = ((c.network, c.patch_size, len(c.channels)) for c in (card, source.card))

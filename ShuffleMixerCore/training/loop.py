@@ -21,12 +21,11 @@ from ShuffleMixerCore.training.distributed import DistributedContext
 from ShuffleMixerCore.training.learning import Learning
 from ShuffleMixerCore.training.optimizer import learning_rate
 from ShuffleMixerCore.training.planning.plan import NO_AUGMENTATION, Plan
+from ShuffleMixerCore.training.run_files import CHECKPOINT_FILE, LOG_FILE
 from ShuffleMixerCore.training.sampling import Sampler
 from ShuffleMixerCore.training.schedule import LogRow, Position, Schedule
 from ShuffleMixerCore.training.trainer import Trainer
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
-LOG_FILE = "log.csv"
 CHECKPOINT_SECONDS = 20.0
 _LOG_ROWS = 100
 _VALIDATIONS = 20

@@ -42,6 +42,7 @@ class Request:
     recipe: Path | None = None
     start_from: str | None = None
     resume: bool = False
+    keep_labels: bool = False
 
     def label_names(self) -> tuple[dict[str, str], ...]:
         """What `--labels` says for each data set, as `run.json` holds it."""
@@ -54,6 +55,8 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
     source = load_model(find_model(request.start_from)) if request.start_from else None
     if source:
         task.check_model(source.card)
+    elif request.keep_labels:
+        raise InputError("--keep-labels keeps those of the model to start from. Name that with --from.")
     _check_options(request, source.card if source else None, device)
     draft = task.draft(request.network or _DEFAULT_NETWORK, source.card if source else None, device, progress)
     name = request.output.resolve().name
@@ -66,6 +69,8 @@ def new_run(request: Request, task: Task, device: Device, progress: Progress) ->
         stage_folders(plan.model)
         task.check_model(plan.model)
     origin = request.recipe or request.start_from or task.source
+    if plan.optimization.distillation and not request.keep_labels:
+        raise InputError(f"With {origin}, the run has a distillation. Add --from and --keep-labels.")
     if plan.model.inference.nested:
         raise InputError(
             f"With {origin}, the outputs are 'nested', which training does not offer. Use 'regions'."
@@ -130,4 +135,5 @@ def _command(request: Request, sets: int, budget: Budget) -> str:
         "--from": request.start_from and Path(request.start_from).name,
     }
     given = [f"{option} {value}" for option, value in options.items() if value]
+    given += ["--keep-labels"] * request.keep_labels
     return " ".join(["shufflemixer train", *["--data DATA"] * sets, "--output DIR", *given, str(budget)])

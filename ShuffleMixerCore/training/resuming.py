@@ -8,7 +8,8 @@ from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.planning.capacity import check_capacity
 from ShuffleMixerCore.training.planning.recipe import apply_recipe
 from ShuffleMixerCore.training.request import Request, absolute_model_name
-from ShuffleMixerCore.training.run_folder import CACHE_FOLDER, RUN_FILE, Run, read_run
+from ShuffleMixerCore.training.run_files import CACHE_FOLDER, RUN_FILE
+from ShuffleMixerCore.training.run_folder import Run, read_run
 from ShuffleMixerCore.training.task import Draft, Task
 
 
@@ -27,6 +28,8 @@ def resumed_run(request: Request, task: Task, progress: Progress) -> Run:
                 f"The run in {request.output} has {recorded or 'no model to start from'}, not {given}. "
                 f"Leave out {option}, or start a new run --from this one."
             )
+    if request.keep_labels and not run.plan.optimization.distillation:
+        raise InputError(f"The run in {request.output} began without --keep-labels. Leave that out.")
     if request.recipe and apply_recipe(run.plan, request.recipe) != run.plan:
         progress.warn(f"{request.recipe} differs from the plan in {path}, which the run keeps.")
     sources = " and ".join(map(str, task.sources))

@@ -19,23 +19,24 @@ from ShuffleMixerCore.training.curves import write_curves
 from ShuffleMixerCore.training.data.cached_case import CachedCase, remove_cache
 from ShuffleMixerCore.training.distributed import DistributedContext
 from ShuffleMixerCore.training.initial import initial_network
-from ShuffleMixerCore.training.loop import CHECKPOINT_FILE, LOG_FILE, Loop
+from ShuffleMixerCore.training.loop import Loop
 from ShuffleMixerCore.training.request import Request, new_run
 from ShuffleMixerCore.training.resuming import check_resumed, resumed_run
-from ShuffleMixerCore.training.run_folder import (
+from ShuffleMixerCore.training.run_files import (
     CACHE_FOLDER,
+    CHECKPOINT_FILE,
     CURVES_FILE,
+    LOG_FILE,
     PAIRS_FILE,
     RUN_FILE,
     VALIDATION_FOLDER,
-    Run,
-    check_outside_runs,
-    check_unused,
-    locked_run,
-    write_run,
 )
+from ShuffleMixerCore.training.run_folder import Run, check_outside_runs, check_unused, locked_run, write_run
 from ShuffleMixerCore.training.schedule import Position, Schedule
 from ShuffleMixerCore.training.score_folder import check_score_folder, score_paths
+from ShuffleMixerCore.training.segmentation.distillation import DistillingLearning
+from ShuffleMixerCore.training.segmentation.task import SegmentationTask
+from ShuffleMixerCore.training.side_by_side import SideBySide, write_side_by_side
 from ShuffleMixerCore.training.task import Scores, Task
 from ShuffleMixerCore.training.tasks import find_task
 
@@ -46,6 +47,7 @@ _TRAINING_COST = 1.9  # training on a patch takes this many times as long as inf
 class Outcome:
     position: Position
     scores: Scores | None
+    side_by_side: SideBySide | None
 
 
 @dataclass(frozen=True)
@@ -71,20 +73,31 @@ def train(
             return None
         run = setup.run
         context.from_rank_zero(lambda: _check_time_left(run, folder, time.monotonic() - started, progress))
-        network = _starting_network(run, setup.task, folder)
+        network, learning = _starting_network(run, setup.task, folder), setup.task.learning
+        if start := _distilled_model(run):
+            learning = DistillingLearning(start, run.plan, context.device)
+            if not (folder / CHECKPOINT_FILE).exists():
+                learning.start_new_outputs(network, setup.training, run.plan)
         scoring_steps = run.scoring_patches / _TRAINING_COST / run.plan.optimization.batch
         schedule = Schedule(run.budget, started, run.scoring_seconds, scoring_steps)
-        position = Loop(network, setup.task.learning, run.plan, schedule, folder, context).fit(
+        position = Loop(network, learning, run.plan, schedule, folder, context).fit(
             setup.training, setup.validation, progress
         )
         if not context.is_rank_zero:
             return None
         save_model(Model(run.plan.model, network), folder)
         write_curves(position.log, folder / CURVES_FILE)
+        compared = None
+        if start and run.validation and isinstance(setup.task, SegmentationTask):
+            comparing = progress.part(0, 1, "Comparing with the starting model")
+            compared = setup.task.side_by_side(
+                start, load_model(folder), run.validation, context.device, comparing
+            )
+            write_side_by_side(compared, folder)
         scores = _score(setup, context.device, folder, progress.part(0, 1, "Scoring"))
         # The cache holds copies of the scans, and the folder is now a model that may be passed on.
         remove_cache(folder / CACHE_FOLDER)
-        return Outcome(position, scores)
+        return Outcome(position, scores, compared)
 
 
 def _set_up(
@@ -98,7 +111,7 @@ def _set_up(
         check_unused(folder)
         check_outside_runs(folder)
         check_writable(folder / RUN_FILE)
-    task, checking = find_task(request.data), progress.part(0, 1, "Checking the cases")
+    task, checking = find_task(request.data, request.keep_labels), progress.part(0, 1, "Checking the cases")
     # A new folder is made only once the data has passed its checks.
     if existed := folder.exists():
         claim.enter_context(locked_run(folder))
@@ -150,6 +163,17 @@ def _check_time_left(run: Run, folder: Path, seconds_gone: float, progress: Prog
         raise InputError(f"{spent}. Start again with more minutes; the prepared cases in {folder} are kept.")
     if share > 0.5:
         progress.warn(f"{spent}, so the model gets little training.")
+
+
+def _distilled_model(run: Run) -> Model | None:
+    if not run.plan.optimization.distillation:
+        return None
+    try:
+        return load_model(find_model(run.start_from or ""))
+    except InputError as error:
+        raise InputError(
+            f"The run keeps the labels of {run.start_from}, and needs it until it ends. {error}"
+        ) from error
 
 
 def _starting_network(run: Run, task: Task, folder: Path) -> nn.Module:

@@ -1,25 +1,28 @@
 """A run's folder, and `run.json`: what the run was asked to do."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ShuffleMixerCore.models.migration import card_to_version_2, renamed
+from ShuffleMixerCore.models.stages import ModelStage
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import explained_write_errors, same_file
 from ShuffleMixerCore.runtime.locking import locked_folder
 from ShuffleMixerCore.runtime.records import decode, read_json, write_json
-from ShuffleMixerCore.training.loop import CHECKPOINT_FILE
 from ShuffleMixerCore.training.planning.plan import Plan
+from ShuffleMixerCore.training.run_files import (
+    CACHE_FOLDER,
+    CHECKPOINT_FILE,
+    PAIRS_FILE,
+    RUN_FILE,
+    VALIDATION_FOLDER,
+)
 from ShuffleMixerCore.training.schedule import Budget
 
-RUN_FILE = "run.json"
-CACHE_FOLDER = "cache"
-VALIDATION_FOLDER = "validation"
-CURVES_FILE = "curves.png"
-PAIRS_FILE = "pairs-checked.csv"
 FORMAT_VERSION = 2
 _LOCK_FILE = ".lock"
 _HARMLESS_ENDINGS = (".log", ".out", ".txt")  # a job's own output, redirected into the folder
@@ -55,7 +58,10 @@ def read_run(folder: Path) -> Run:
             "Update ShuffleMixer."
         )
     try:
-        return decode(Run, _to_version_2(data) if data["format_version"] == 1 else data)
+        run = decode(Run, _to_version_2(data) if data["format_version"] == 1 else data)
+        return _with_models(
+            run, lambda model: str(folder.resolve() / model) if model.startswith("./") else model
+        )
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path} is damaged: {error}. {_REMEDY}") from error
 
@@ -69,7 +75,22 @@ def _to_version_2(run: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_run(run: Run, folder: Path) -> None:
-    write_json(folder / RUN_FILE, asdict(run))
+    """Models that lie in the run's folder are named from there, so that the folder can be moved."""
+
+    def from_folder(model: str) -> str:
+        is_inside = Path(model).is_relative_to(folder.resolve())
+        return f"./{Path(model).relative_to(folder.resolve()).as_posix()}" if is_inside else model
+
+    write_json(folder / RUN_FILE, asdict(_with_models(run, from_folder)))
+
+
+def _with_models(run: Run, changed: Callable[[str], str]) -> Run:
+    card = run.plan.model
+    stages = (
+        replace(s, model=changed(s.model)) if isinstance(s, ModelStage) else s for s in card.preprocessing
+    )
+    plan = replace(run.plan, model=replace(card, preprocessing=tuple(stages)))
+    return replace(run, plan=plan, start_from=run.start_from and changed(run.start_from))
 
 
 def check_unused(folder: Path) -> None:

@@ -7,7 +7,8 @@ from ShuffleMixerCore.models.card import ModelCard
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.files import check_writable, same_file
 from ShuffleMixerCore.runtime.records import read_json
-from ShuffleMixerCore.training.run_folder import PAIRS_FILE, check_outside_runs, holds_run
+from ShuffleMixerCore.training.run_files import PAIRS_FILE
+from ShuffleMixerCore.training.run_folder import check_outside_runs, holds_run
 from ShuffleMixerCore.training.task import Task
 
 

@@ -12,14 +12,20 @@ from ShuffleMixerCore.training.segmentation.task import SegmentationTask
 from ShuffleMixerCore.training.task import Task
 
 
-def find_task(data: Path | Sequence[Listing]) -> Task:
+def find_task(data: Path | Sequence[Listing], keep_labels: bool = False) -> Task:
     listings = [Listing(data)] if isinstance(data, Path) else data
     for path, names in listings:
         if pairs := read_pairs(path):
-            if names or len(listings) > 1:
+            if names or keep_labels or len(listings) > 1:
                 raise InputError(
-                    f"{path} lists hematoma pairs, which go with no other --data and no --labels. "
-                    "Put all pairs into one table."
+                    f"{path} lists hematoma pairs, which go with no other --data and no --labels "
+                    "or --keep-labels. Put all pairs into one table."
                 )
             return GrowthTask(pairs)
-    return SegmentationTask(find_datasets(listings))
+    datasets = find_datasets(listings)
+    if keep_labels and not datasets[0].labels:
+        raise InputError(
+            f"{datasets[0].source} does not name its labels, so they cannot be told from the model's. Add "
+            "--labels after its --data, as in --labels 1=liver."
+        )
+    return SegmentationTask(datasets, keep_labels)

@@ -111,12 +111,19 @@ def _batch(request: messages.BatchRequest, progress: Progress) -> messages.Batch
     )
 
 
+def _train(request: messages.TrainRequest, progress: Progress) -> messages.Result:
+    from ShuffleMixerCore.worker.train_jobs import train_on_set  # slow to import
+
+    return train_on_set(request, progress)
+
+
 _HANDLERS: dict[type[messages.Request], Callable[[Any, Progress], messages.Result]] = {
     messages.DeviceRequest: _device,
     messages.WeightsRequest: _weights,
     messages.ImportRequest: _import,
     messages.SegmentRequest: _segment,
     messages.BatchRequest: _batch,
+    messages.TrainRequest: _train,
     messages.OutlineRequest: growth_jobs.outline,
     messages.FindBleedsRequest: growth_jobs.find_bleeds,
     messages.GrowthRequest: growth_jobs.predict,

@@ -9,7 +9,7 @@ Arrays travel as `.npy` files, indexed [k, j, i], with any components last. Posi
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from ShuffleMixerCore.growth.bleed import Bleed
 from ShuffleMixerCore.inference.quality import Quality
@@ -396,6 +396,84 @@ class TwoDatesRequest(Request):
     warnings: tuple[str, ...]
     folder: str  # for the result's files
     output: str | None  # the folder for the JSON and the PDF, which is only checked
+
+
+@dataclass(frozen=True)
+class KeepResult(Result):
+    case: str
+    replaced: bool
+
+
+@dataclass(frozen=True)
+class KeepRequest(Request):
+    """Adds a case to the training set `folder`. It names only what the user has checked."""
+
+    type_name, result_class = "keep", KeepResult
+    folder: str
+    scans: dict[str, VolumeFile]  # by channel; the labels go on the first one's grid
+    segments: tuple[SegmentFile, ...]
+    absent: tuple[str, ...]  # the names of structures that the scan does not show
+
+
+@dataclass(frozen=True)
+class ChangeSetRequest(Request):
+    type_name, result_class = "change-set", Result
+    folder: str
+    cases: tuple[str, ...]
+    change: Literal["remove", "one patient", "separate"]
+
+
+@dataclass(frozen=True)
+class ScanResult(Result):
+    scans: dict[str, VolumeFile]  # by channel
+    digest: str  # as a training set knows the scan
+    labels: VolumeFile | None = None
+
+
+@dataclass(frozen=True)
+class OpenKeptRequest(Request):
+    type_name, result_class = "open-kept", ScanResult
+    folder: str
+    case: str
+    output: str  # the folder for the result's files
+
+
+@dataclass(frozen=True)
+class ListScansResult(Result):
+    cases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ListScansRequest(Request):
+    """Finds the cases in a folder, as a batch of that model would."""
+
+    type_name, result_class = "list-scans", ListScansResult
+    folder: str
+    model: str
+
+
+@dataclass(frozen=True)
+class ReadScanRequest(Request):
+    type_name, result_class = "read-scan", ScanResult
+    folder: str
+    model: str
+    case: str
+    output: str  # the folder for the result's files
+
+
+@dataclass(frozen=True)
+class TrainRequest(Request):
+    """Trains on the training set `folder`. Without `minutes`, it resumes the run."""
+
+    type_name, result_class = "train", Result
+    folder: str
+    run: str  # the run's folder
+    device: str
+    minutes: float | None = None
+    start: str | None = None  # the model whose labels are kept
+
+
+SetRequest = KeepRequest | ChangeSetRequest | OpenKeptRequest | ListScansRequest | ReadScanRequest
 
 
 class ProtocolError(Exception):

@@ -56,7 +56,7 @@ def load_segmented_scan(files: messages.SegmentedScanFiles) -> tuple[Volume, Seg
             "so its scores, limits and noise are not stated for them."
         )
     values = {label.name: label.value for label in card.labels} if card else {}
-    segments = tuple(_segment(each, values.get(each.label or "")) for each in files.segments)
+    segments = tuple(load_segment(each, values.get(each.label or "")) for each in files.segments)
     if first:
         segments = tuple(map(_after_origin, segments, origins))
     known = (card, run.confidence, run.not_assessed, run.warnings) if run else ()
@@ -84,7 +84,7 @@ def _card(run: messages.ModelRun, segments: tuple[messages.SegmentFile, ...]) ->
     return None
 
 
-def _segment(file: messages.SegmentFile, value: int | None) -> Segment:
+def load_segment(file: messages.SegmentFile, value: int | None) -> Segment:
     voxels, affine = load_array(file.mask), np.array(file.mask.ijk_to_ras, float)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise InputError(f'"{file.mask.name}" has no usable voxel size or orientation. Check its transform.')

@@ -30,6 +30,7 @@ from ShuffleMixerCore.worker.messages import (
     ProtocolError,
     Request,
     Result,
+    SetRequest,
     SetUpRequest,
     TwoDatesRequest,
     WarningEvent,
@@ -128,6 +129,10 @@ class Server:
             from ShuffleMixerCore.worker import measure_jobs
 
             return measure_jobs.run_job(request, progress)
+        if isinstance(request, SetRequest):
+            from ShuffleMixerCore.worker import set_jobs
+
+            return set_jobs.run_job(request, progress)
         if isinstance(request, TwoDatesRequest):
             from ShuffleMixerCore.worker.compare_jobs import compare_dates
 

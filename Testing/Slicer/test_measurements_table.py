@@ -112,7 +112,7 @@ def test_each_cut_structure_is_named_once_between_the_runs_warning_and_the_table
 def test_an_edit_during_measuring_is_measured_too(panel):
     scan = addScan()
     node = panel.segment(scan)
-    waitUntil(lambda: panel.logic._measuringWorker._requests)
+    waitUntil(lambda: panel.logic.measuringWorker._requests)
     draw(node, "Liver", blocks() == 4, scan)
     assert panel.measured().table(INTENSITY)["Liver"] == "4 ± 0"
     assert panel.shown("measuring") == ""

@@ -144,7 +144,7 @@ def test_the_worker_that_measures_loads_no_torch(measurer):
     node = addSegmentation(scan)
     draw(node, "mine", blocks() == 1, scan)
     measurer.measure(node)
-    launcher = measurer._measuringWorker._process.processId()
+    launcher = measurer.measuringWorker._process.processId()
     (child,) = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
     libraries = Path(f"/proc/{child}/maps").read_text()
     assert ("scipy" in libraries, "libtorch" in libraries) == (True, False)

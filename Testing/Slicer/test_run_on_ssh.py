@@ -13,7 +13,7 @@ import slicer
 from Host.application import waitUntil
 from Host.growth_user import addHead
 from Host.screenshot import loadExampleCt
-from Host.user import addSequence, maskOf, segmentNames
+from Host.user import addSegmentation, addSequence, draw, maskOf, segmentNames
 from isal import isal_zlib
 from ShuffleMixerSegLib.Logic import ShuffleMixerSegLogic
 from ShuffleMixerSegLib.Scene.Record import readRecord
@@ -24,6 +24,7 @@ from Support.sshd import ROOT, SSHD, Lab, descendants
 from ShuffleMixerCore.models.card import read_card, write_card
 from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.models.noise import model_sha256
+from ShuffleMixerCore.models.stage_models import model_files
 from ShuffleMixerCore.models.stages import Crop
 from ShuffleMixerCore.worker.remote.frames import read_frame
 
@@ -201,3 +202,30 @@ def test_however_a_run_ends_the_files_go_and_the_next_click_works(logic, lab, tm
     assert (job.result, bool(lab.files())) == (None, True)
     assert logic.segment(scan, "abdomen").volumesMl["liver"] > 100
     assert lab.files() == []
+
+
+def test_a_run_there_sends_its_checkpoints_here_and_resumes_with_nothing_left_there(logic, lab, tmp_path):
+    logic.runOn(lab.python(tapped=True), "lab", agreed=True)
+    folder, scan = tmp_path / "Doe set", smallCt()
+    for shift in range(2):
+        slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan) + shift)
+        node = addSegmentation(scan)
+        draw(node, "bone", slicer.util.arrayFromVolume(scan) > 200, scan)
+        logic.training.keep(folder, node, ["bone"])
+    job = logic.training.startTrain(folder, ownModel(tmp_path), 30)
+    run = folder / "runs" / "abdomen-taught-1"
+    waitUntil(lambda: (run / "checkpoint.safetensors").exists() or job.message)
+    job.cancel()
+    job.wait()
+    assert job.message == "The run was cancelled."
+    waitUntil(lambda: not lab.files() and not lab.sessions(), patience=60)
+
+    plan = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(plan | {"budget": {"minutes": 0.01}}))  # so that it ends at once
+    shutil.rmtree(tmp_path / "Doe first")
+    rows = {row.name: row for row in logic.training.resume(folder).scores.rows}
+    assert (rows["bone"].cases, rows["liver"].agreement > 0.8) == (1, True)
+    assert [stage.stage for stage in read_card(run).preprocessing] == ["crop", "resample", "normalize"]
+    assert len(model_files(run)) == 4
+    assert (lab.files(), "Doe" in " ".join(received(lab)[1])) == ([], False)
+    assert str(tmp_path) not in received(lab)[0]

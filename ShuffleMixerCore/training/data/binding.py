@@ -61,6 +61,14 @@ class Binding:
         found = {value: own for value, own in self.candidates().items() if value != ignored and own & wanted}
         return list(found) if all(own <= wanted for own in found.values()) else None
 
+    def for_case(self, case: Case) -> "Binding":
+        """Without the labels that nobody has checked in that case."""
+        if (checked := case.checked) is None:
+            return self
+        values = {value: own for value, own in self.values.items() if value in checked}
+        partial = {value: own for value, own in self.partial.items() if value in checked}
+        return replace(self, values=values, partial=partial)
+
     def channels_of(self, case: Case) -> dict[str, str]:
         present = self.dataset.channels_of(case)
         return {name: own for name, own in self.channels.items() if own in present}
@@ -78,7 +86,7 @@ class Binding:
                 "for. Name the data's labels in a dataset.json."
             )
         volumes = {name: loaded.volumes[own] for name, own in self.channels_of(case).items()}
-        table = np.zeros(MAX_LABEL_VALUE + 1, np.min_scalar_type(max(values.values())))
+        table = np.zeros(MAX_LABEL_VALUE + 1, np.min_scalar_type(max(values.values(), default=0)))
         table[list(values)] = list(values.values())
         return volumes, np.asfortranarray(table[loaded.labels_on(next(iter(volumes.values())))])
 

@@ -44,6 +44,7 @@ class Case:
     `segments` is set when `label` has named segments, whose numbers differ from file to file.
     `patient` is equal for the cases of one patient, and empty where the data does not say.
     `channels` names the images of a case that has only some of the data set's channels.
+    `checked` has the only values that the case labels, if it does not label all of the data set's.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Case:
     segments: tuple[StoredSegment, ...] | None = None
     patient: str = ""
     channels: tuple[str, ...] = ()
+    checked: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)

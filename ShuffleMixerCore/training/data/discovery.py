@@ -8,11 +8,13 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.data.brats import read_brats
 from ShuffleMixerCore.training.data.dataset import SPLIT_WORDS, Dataset, patient_leaks
 from ShuffleMixerCore.training.data.described import DESCRIPTION_FILE, read_described
+from ShuffleMixerCore.training.data.kept_set import read_kept_set
 from ShuffleMixerCore.training.data.naming import UNNAMED
 from ShuffleMixerCore.training.data.paired import read_paired_folders
 from ShuffleMixerCore.training.data.rows import TABLE_ENDINGS
 from ShuffleMixerCore.training.data.segments import read_slicer_folder, with_segments
 from ShuffleMixerCore.training.data.table import read_table
+from ShuffleMixerCore.training.kept.index import INDEX_FILE
 
 _REMEDY = (
     "Give a folder with a dataset.json, with img and label folders, with BraTS case folders or with volumes "
@@ -38,6 +40,8 @@ def _leaks(dataset: Dataset) -> list[str]:
 
 
 def _read_file(path: Path) -> Dataset | None:
+    if path.name == INDEX_FILE:
+        return read_kept_set(path.parent)
     if path.suffix.lower() != ".json":
         return read_table(path) if path.suffix.lower() in TABLE_ENDINGS else None
     described = read_described(path)
@@ -56,6 +60,8 @@ def _read_file(path: Path) -> Dataset | None:
 
 
 def _read_folder(folder: Path) -> Dataset | None:
+    if (folder / INDEX_FILE).exists():
+        return read_kept_set(folder)
     return (
         _read_file(folder / DESCRIPTION_FILE)
         if (folder / DESCRIPTION_FILE).exists()

@@ -47,12 +47,14 @@ def set_names(datasets: Sequence[Dataset]) -> list[str]:
     return [f"{name} {n}" if counts[name] > 1 else name for n, name in enumerate(names, 1)]
 
 
-def joined(datasets: Sequence[Dataset], start: ModelCard | None = None) -> Dataset:
+def joined(datasets: Sequence[Dataset], start: ModelCard | None = None, keep_labels: bool = False) -> Dataset:
     """All cases, channels and labels. A label that names a region of other data or of `start` is left out.
 
-    A label keeps its value unless an earlier one has that.
+    A label keeps its value unless an earlier one has that. With `keep_labels`, those of `start` come first.
     """
     labels, regions = _inherited(datasets, start) if start else ([], [])
+    if start and keep_labels:
+        labels, regions = list(start.labels), list(start.regions or regions)
     is_mixed = bool(labels) or len(datasets) > 1
     # Sets with regions come first, so that it does not matter in which order the user gives the sets.
     for dataset in sorted(datasets, key=lambda each: (not each.regions, not each.names_are_assumed)):

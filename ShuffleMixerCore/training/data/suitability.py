@@ -20,13 +20,8 @@ _OFTEN_LACKING = 1 / 3  # of the label maps; an organ that was removed is missin
 def check_for_training(
     bindings: Sequence[Binding], facts: dict[str, CaseFacts], training: Collection[str], progress: Progress
 ) -> None:
-    card = bindings[0].card
     if faults := [fault for each in bindings for fault in _training_faults(each, _of_set(facts, each))]:
         raise FaultsError(faults)
-    labeled = set().union(*(binding.labeled for binding in bindings))
-    if lacking := [label.name for label in card.labels if label.value not in labeled]:
-        sources = " and ".join(str(binding.dataset.source) for binding in bindings)
-        raise InputError(f"{sources} has no label named {', '.join(lacking)}. Match the recipe to it.")
     for binding in bindings:
         own = _of_set(facts, binding)
         _warn_of_dropped_labels(binding, progress)
@@ -34,6 +29,13 @@ def check_for_training(
         _warn_of_empty_maps(binding, own, progress)
         _warn_of_lacking_labels(binding, own, training, progress)
         _warn_of_lost_components(binding, [own[name] for name in training if name in own], progress)
+
+
+def require_every_label(bindings: Sequence[Binding]) -> None:
+    labeled = set().union(*(binding.labeled for binding in bindings))
+    if lacking := [label.name for label in bindings[0].card.labels if label.value not in labeled]:
+        sources = " and ".join(str(binding.dataset.source) for binding in bindings)
+        raise InputError(f"{sources} has no label named {', '.join(lacking)}. Match the recipe to it.")
 
 
 def _of_set(facts: dict[str, CaseFacts], binding: Binding) -> dict[str, CaseFacts]:
@@ -140,9 +142,11 @@ def _warn_of_lacking_labels(
         for name, case in facts.items()
         if case.values
     }
+    checked_in = {case.name: binding.for_case(case).labeled for case in binding.dataset.cases}
     groups = {"training cases": [name for name in training if name in present_in], "cases": list(present_in)}
     for label in (each for each in binding.card.labels if each.value in binding.values.values()):
-        for kind, names in groups.items():
+        for kind, group in groups.items():
+            names = [name for name in group if label.value in checked_in[name]]
             lacking = [name for name in names if label.value not in present_in[name]]
             if lacking and len(lacking) >= _OFTEN_LACKING * len(names):
                 progress.warn(

@@ -25,7 +25,7 @@ from ShuffleMixerCore.training.growth.planning import derive_growth_plan, for_fi
 from ShuffleMixerCore.training.growth.scoring import Dilation, evaluate_growth
 from ShuffleMixerCore.training.growth.survey import PairFacts, fitted_dilation, survey_pairs, survey_rows
 from ShuffleMixerCore.training.growth.table import PairTable
-from ShuffleMixerCore.training.run_folder import PAIRS_FILE
+from ShuffleMixerCore.training.run_files import PAIRS_FILE
 from ShuffleMixerCore.training.task import Draft, Scores
 
 _LAYOUT_VERSION = 1

@@ -3,17 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ShuffleMixerCore.models.card import Label, ModelCard, Region
 from ShuffleMixerCore.models.label_names import match_labels, same_name
 from ShuffleMixerCore.models.stages import ModelStage, Normalization, with_normalization
+from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.data.naming import UNNAMED, with_partners
 from ShuffleMixerCore.training.data.survey import CaseFacts
 from ShuffleMixerCore.training.planning.automatic import MISSING_CHANNEL_SHARE, fitted_window
 from ShuffleMixerCore.training.planning.plan import Plan
+
+# The norms' statistics stay those of the starting model's scans, and no weight decays away from it.
+_KEEPING: dict[str, Any] = {
+    "learning_rate": 0.0005,
+    "weight_decay": 0.0,
+    "frozen_norms": 1.0,
+    "class_balance": 0.2,
+    "distillation": 4.0,
+}
 
 
 def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -> Plan:
@@ -74,6 +85,31 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
             missing_channel=MISSING_CHANNEL_SHARE if card.spares_a_channel else 0.0,
         ),
     )
+
+
+def for_keeping_labels(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -> Plan:
+    """As `for_fine_tuning`, for a plan with all labels of `source`. Scans are prepared exactly as for it."""
+    if not _takes_the_same_scans(plan.model, source):
+        raise InputError(
+            f"{source.name} is a model for {source.modality}, and the cases are not, so its labels cannot be "
+            "kept. Start from another model, or from nothing."
+        )
+    tuned = for_fine_tuning(plan, source, facts)
+    own, known = tuned.model.expects, source.expects
+    new = {name: each for name, each in own.structures.items() if name not in known.structures}
+    thickest = known.thickest_slice_mm and max(known.thickest_slice_mm, own.thickest_slice_mm or 0)
+    card = replace(
+        tuned.model,
+        channels=source.channels,
+        preprocessing=source.preprocessing,
+        min_component_ml=source.min_component_ml,
+        expects=replace(known, structures=known.structures | new, thickest_slice_mm=thickest),
+        provenance=replace(
+            tuned.model.provenance,
+            limits=f"{tuned.model.provenance.limits} {source.provenance.limits}".strip(),
+        ),
+    )
+    return Plan(card, replace(tuned.optimization, **_KEEPING), tuned.augmentation)
 
 
 def _takes_the_same_scans(own: ModelCard, source: ModelCard) -> bool:

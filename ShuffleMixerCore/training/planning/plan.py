@@ -14,6 +14,7 @@ class Optimization:
 
     `set_weights` says how often each data set gives a patch. Without them, every case does so alike.
     With a `class_balance` of 0 every voxel counts alike in the cross-entropy, and with 1 every class does.
+    `distillation` weighs the loss that holds what the data does not label to the starting model's output.
     """
 
     batch: int = 2
@@ -26,6 +27,7 @@ class Optimization:
     seed: int = 0
     set_weights: tuple[float, ...] = ()
     class_balance: float = 0.0
+    distillation: float = 0.0
 
     def __post_init__(self) -> None:
         if self.batch < 1 or self.learning_rate <= 0 or min(self.weight_decay, self.seed) < 0:
@@ -38,6 +40,8 @@ class Optimization:
             raise ValueError(f"the limit for learning_rate and weight_decay is {_MAX_AMOUNT:,}")
         if not all(0 < weight <= _MAX_AMOUNT for weight in self.set_weights):
             raise ValueError(f"set_weights must be positive, and at most {_MAX_AMOUNT:,}")
+        if not 0 <= self.distillation <= _MAX_AMOUNT:
+            raise ValueError(f"distillation must lie between 0 and {_MAX_AMOUNT:,}")
         if self.seed >= 2**64:
             raise ValueError(f"the limit for the seed is {2**64 - 1}")
 

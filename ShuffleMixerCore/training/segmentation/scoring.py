@@ -53,8 +53,7 @@ def evaluate(
 
     `without` is a channel to withhold from the model.
     """
-    bindings = {binding.dataset.source: binding for _, binding in cases}
-    scored = {source: _scored_targets(binding, progress) for source, binding in bindings.items()}
+    _warn_of_unscored([binding for _, binding in cases], progress)
     scores: dict[str, dict[str, Means]] = {}
     worst = WorstCases()
     for index, (case, binding) in enumerate(cases):
@@ -65,7 +64,7 @@ def evaluate(
             lambda fraction, _: progress.update(fraction),
             lambda message, name=case.name: progress.warn(f"{name}: {message}"),  # type: ignore[misc]
         ).part(index / len(cases), (index + 1) / len(cases))
-        predicted = _predicted(volumes, model, device, part)
+        predicted = predicted_labels(volumes, model, device, part)
         if not truth.shares_grid(predicted):
             true = onto_grid(truth, predicted, outside=0, order=0)[0].astype(true.dtype)
         drawn = predicted.voxels * (true != binding.ignored) if binding.ignored else predicted.voxels
@@ -74,7 +73,7 @@ def evaluate(
             target.name: asdict(
                 compare_masks(_mask(drawn, target.values), _mask(true, own), predicted.affine)
             )
-            for target, own in scored[binding.dataset.source].items()
+            for target, own in _scored_targets(binding).items()
             if all((value in target.values) == (into in target.values) for value, into in merged)
         }
         if (dice := means([_BLANK, *scores[case.name].values()])["dice"]) is not None:
@@ -115,16 +114,21 @@ def require_targets(bindings: Sequence[Binding]) -> None:
         )
 
 
-def _scored_targets(binding: Binding, progress: Progress) -> dict[Region, list[int]]:
+def _scored_targets(binding: Binding) -> dict[Region, list[int]]:
     """With their values in the truth. A label that the data does not have is unknown there, not absent."""
-    everything = binding.card.targets()
-    targets = {target: values for target in everything if (values := binding.truth_values(target))}
-    if unscored := ", ".join(target.name for target in everything if target not in targets):
-        progress.warn(f"{binding.dataset.source} has no labels for {unscored}, which are not scored.")
-    return targets
+    return {target: values for target in binding.card.targets() if (values := binding.truth_values(target))}
 
 
-def _predicted(volumes: dict[str, Volume], model: Model, device: Device, progress: Progress) -> Volume:
+def _warn_of_unscored(bindings: Sequence[Binding], progress: Progress) -> None:
+    for source in dict.fromkeys(binding.dataset.source for binding in bindings):
+        scored = {
+            target for each in bindings if each.dataset.source == source for target in _scored_targets(each)
+        }
+        if unscored := ", ".join(each.name for each in bindings[0].card.targets() if each not in scored):
+            progress.warn(f"{source} has no labels for {unscored}, which are not scored.")
+
+
+def predicted_labels(volumes: dict[str, Volume], model: Model, device: Device, progress: Progress) -> Volume:
     try:
         return segment(volumes, model, device, progress, SegmentOptions(force=True)).labels
     except NoTargetError as error:

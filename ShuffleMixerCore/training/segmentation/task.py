@@ -22,12 +22,14 @@ from ShuffleMixerCore.training.data.dataset import Case, Dataset, Split
 from ShuffleMixerCore.training.data.joining import joined, set_names
 from ShuffleMixerCore.training.data.loading import FaultsError
 from ShuffleMixerCore.training.data.splitting import patients_of, split_sets
-from ShuffleMixerCore.training.data.suitability import check_for_training, for_scoring
+from ShuffleMixerCore.training.data.suitability import check_for_training, for_scoring, require_every_label
 from ShuffleMixerCore.training.data.survey import CaseFacts, survey
 from ShuffleMixerCore.training.planning.automatic import derive_plan, for_missing_channels
-from ShuffleMixerCore.training.planning.fine_tuning import for_fine_tuning
+from ShuffleMixerCore.training.planning.fine_tuning import for_fine_tuning, for_keeping_labels
+from ShuffleMixerCore.training.segmentation.before_and_after import before_and_after
 from ShuffleMixerCore.training.segmentation.learning import SegmentationLearning
 from ShuffleMixerCore.training.segmentation.scoring import evaluate, require_targets, target_means
+from ShuffleMixerCore.training.side_by_side import SideBySide
 from ShuffleMixerCore.training.task import Draft, Scores
 
 _READINGS_PER_SCORING = 4  # a case's resampling and metrics take about this many times its first reading
@@ -37,7 +39,9 @@ class SegmentationTask:
     learning = SegmentationLearning()
     score_files = FILE_NAMES
 
-    def __init__(self, datasets: Sequence[Dataset]) -> None:
+    def __init__(self, datasets: Sequence[Dataset], keeps_labels: bool = False) -> None:
+        """`keeps_labels` makes a plan with all labels of the model to start from."""
+        self._keeps_labels = keeps_labels
         self.source, self.sources = datasets[0].source, [dataset.source for dataset in datasets]
         self.splits = {case.name: case.split for dataset in datasets for case in dataset.cases}
         self.patients = {name: own for dataset in datasets for name, own in patients_of(dataset).items()}
@@ -61,7 +65,7 @@ class SegmentationTask:
     def draft(self, architecture: str, start: ModelCard | None, device: Device, progress: Progress) -> Draft:
         self._facts = survey(self._datasets, progress)
         training, validation = split_sets(self._datasets, progress)
-        whole = joined(self._datasets, start)
+        whole = joined(self._datasets, start, self._keeps_labels)
         self._require_labels(training)
         known, channels = [], []
         for dataset in self._datasets:
@@ -70,10 +74,13 @@ class SegmentationTask:
             }
             for case in (each for each in dataset.cases if each.name in training):
                 facts, every = self._facts[case.name], [label.value for label in whole.labels]
-                known.append(facts.renumbered(values, every) if dataset.labels else facts)
+                own = {old: new for old, new in values.items() if case.checked is None or old in case.checked}
+                known.append(facts.renumbered(own, every) if dataset.labels else facts)
                 channels.append(dataset.channels_of(case))
         plan = for_missing_channels(derive_plan(whole, known, device, architecture), channels)
-        return Draft(for_fine_tuning(plan, start, known) if start else plan, training, validation)
+        if start:
+            plan = (for_keeping_labels if self._keeps_labels else for_fine_tuning)(plan, start, known)
+        return Draft(plan, training, validation)
 
     def check_cases(self, draft: Draft, progress: Progress) -> None:
         splits: dict[str, Split] = dict.fromkeys(draft.training, "training")
@@ -99,11 +106,15 @@ class SegmentationTask:
                 f"The plan has {len(weights)} set_weights for {len(self._datasets)} data sets. "
                 "Give one for each --data, or none."
             )
-        check_for_training(
-            [bind(each, card) for each in self._datasets], self._facts, draft.training, progress
+        bindings, distills = (
+            [bind(each, card) for each in self._datasets],
+            draft.plan.optimization.distillation,
         )
+        if not distills:
+            require_every_label(bindings)
+        check_for_training(bindings, self._facts, draft.training, progress)
         shapes = [np.ceil(case.extent / card.spacing_mm).astype(int) for case in held_out]
-        rounds = 1 + len(spared_channels(card))
+        rounds = 1 + len(spared_channels(card)) + 2 * bool(distills)
         return (
             rounds * _READINGS_PER_SCORING * sum(case.reading_seconds for case in held_out),
             rounds * sum(count_patches(shape.tolist(), card.inference) for shape in shapes),
@@ -156,6 +167,13 @@ class SegmentationTask:
                 rows |= {f"{title}: {target}": means for target, means in by_target.items()}
         return Scores(rows, whole.dice(), split, without)
 
+    def side_by_side(
+        self, old: Model, new: Model, names: Sequence[str], device: Device, progress: Progress
+    ) -> SideBySide:
+        cases = _bound(names, [bind(dataset, new.card) for dataset in self._only(names) if dataset.cases])
+        rows = before_and_after(old, new, cases, device, progress)
+        return SideBySide(patients=len({self.patients[name] for name in names}), rows=rows)
+
     def _only(self, names: Collection[str]) -> list[Dataset]:
         return [
             replace(dataset, cases=tuple(case for case in dataset.cases if case.name in names))
@@ -164,7 +182,9 @@ class SegmentationTask:
 
 
 def _bound(names: Sequence[str], bindings: Sequence[Binding]) -> list[tuple[Case, Binding]]:
-    cases = {case.name: (case, binding) for binding in bindings for case in binding.dataset.cases}
+    cases = {
+        case.name: (case, binding.for_case(case)) for binding in bindings for case in binding.dataset.cases
+    }
     return [cases[name] for name in names]
 
 

@@ -5,7 +5,7 @@
 | host  | hello   | Its version, and the packages that it lacks. It follows `MARK`    |
 | relay | begin   | The folder of the job's own model, if it has one                  |
 | host  | ready   | Whether it still has that model                                   |
-| both  | file    | A compressed piece, to append to the file `name`                  |
+| both  | file    | A compressed piece of the file `name`, and whether it is the last |
 | both  | message | A line of the worker's protocol. The job's files come before it   |
 """
 
@@ -58,8 +58,12 @@ def read_frame(stream: IO[bytes]) -> Frame:
 def file_frames(content: IO[bytes], name: str) -> Iterator[Frame]:
     from isal import isal_zlib  # the hello must work without it
 
-    while piece := content.read(_PIECE_BYTES):
-        yield Frame({"kind": "file", "name": name}, isal_zlib.compress(piece, 1))
+    while True:
+        piece = content.read(_PIECE_BYTES)
+        is_last = len(piece) < _PIECE_BYTES
+        yield Frame({"kind": "file", "name": name, "last": is_last}, isal_zlib.compress(piece, 1))
+        if is_last:
+            return
 
 
 def append_piece(frame: Frame, path: Path) -> None:

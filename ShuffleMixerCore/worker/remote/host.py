@@ -20,9 +20,11 @@ from typing import IO
 import ShuffleMixerCore
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.packages import unmet
+from ShuffleMixerCore.training.run_files import START_FOLDER
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.remote import frames
 from ShuffleMixerCore.worker.remote.frames import Frame
+from ShuffleMixerCore.worker.remote.training import run_files
 from ShuffleMixerCore.worker.server import private_streams
 
 # A connection can die without either side being told. After so long a silence, nothing is left here.
@@ -43,6 +45,8 @@ class Host:
         self._model: str | None = None  # the last job's own, which stays for the next click
         self._is_receiving = False
         self._running: dict[int, messages.Request] = {}
+        self._run: Path | None = None
+        self._stamps: dict[str, int] = {}
         for work, stream in (
             (self._read_relay, incoming),
             (self._read_worker, worker.stdout),
@@ -75,19 +79,32 @@ class Host:
             assert self._worker.stdin
             self._running, self._is_receiving = {request_id: request}, False
             (self._folder / frames.RESULTS).mkdir()
+            self._run = self._folder / request.run if isinstance(request, messages.TrainRequest) else None
+            self._new_results()  # what has just arrived is not sent back
             self._worker.stdin.write(frame.payload + b"\n")
             self._worker.stdin.flush()
 
     def _on_event(self, line: bytes) -> None:
+        is_final = isinstance(messages.decode_event(line, self._running)[1], messages.FinalEvent)
         results: list[Frame] = []
-        if isinstance(messages.decode_event(line, self._running)[1], messages.FinalEvent):
-            for path in (self._folder / frames.RESULTS).iterdir():
+        if is_final or (self._run and self._outbox.empty()):
+            for name, path in self._new_results().items():
                 with path.open("rb") as file:
-                    results += frames.file_frames(file, path.name)
+                    results += frames.file_frames(file, name)
+        if is_final:
             self._running = {}
             self._keep_only(self._model)
         for frame in (*results, frames.message_frame(line)):
             self._outbox.put(frame)
+
+    def _new_results(self) -> dict[str, Path]:
+        """A run replaces each of its files whole, so they can go back while it trains."""
+        if self._run is None:
+            return {path.name: path for path in (self._folder / frames.RESULTS).iterdir()}
+        files, earlier = run_files(self._run), self._stamps
+        files = {name: path for name, path in files.items() if not name.startswith(START_FOLDER)}
+        self._stamps = {name: path.stat().st_mtime_ns for name, path in files.items()}
+        return {name: path for name, path in files.items() if earlier.get(name) != self._stamps[name]}
 
     def _keep_only(self, model: str | None) -> None:
         self._model = model

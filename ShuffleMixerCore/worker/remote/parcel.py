@@ -4,20 +4,23 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ShuffleMixerCore.models.card import CARD_FILE, RESTORE_REMEDY, WEIGHTS_FILE, read_card
-from ShuffleMixerCore.models.library import builtin_names, find_model, require_weights
-from ShuffleMixerCore.models.stage_models import stage_folders, with_located_models
-from ShuffleMixerCore.models.stages import ModelStage
+from ShuffleMixerCore.models.card import RESTORE_REMEDY
+from ShuffleMixerCore.models.library import find_model
+from ShuffleMixerCore.models.portable import needs_copy, portable_files
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.records import read_json
+from ShuffleMixerCore.runtime.files import replacing
+from ShuffleMixerCore.training.kept.index import INDEX_FILE, read_set
+from ShuffleMixerCore.training.kept.runs import RUNS_FOLDER
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.remote import frames
 from ShuffleMixerCore.worker.remote.frames import Frame
+from ShuffleMixerCore.worker.remote.training import is_run_file, run_files
 
 # These hold voxels, geometry and options alone. Every other request may hold names, and stays here.
 TRAVELING = (
@@ -28,8 +31,10 @@ TRAVELING = (
     messages.FindBleedsRequest,
     messages.GrowthRequest,
     messages.CompareRequest,
+    messages.TrainRequest,
 )
 _OUTPUT_FILES = ("output", "uncertainty", "stages")  # of a SegmentRequest; the others' `output` is a folder
+_SET = "[training set]"
 _RESULT_NAME = re.compile(r"[\w-]+\.npy")
 
 Files = dict[str, Path | bytes]  # by their path on the host
@@ -42,19 +47,23 @@ class Parcel:
         self.model_folder: str | None = None  # on the host
         self._originals: dict[str, str] = {}  # by stand-in
         self._results: Path | None = None
-        self._received: set[str] = set()
-        changes = {each.name: self._sent(request, each.name) for each in fields(request)}
-        self.request = replace(request, **changes)
+        if isinstance(request, messages.TrainRequest):
+            self.request: messages.Request = self._training(request)
+        else:
+            self.request = replace(request, **{x.name: self._sent(request, x.name) for x in fields(request)})
 
-    def receive(self, frame: Frame) -> None:
-        """The other computer can write only arrays, and only into the job's folder."""
-        name = frame.header["name"]
-        if self._results is None or not _RESULT_NAME.fullmatch(name):
+    def receive(self, frame: Frame, following: Callable[[], Frame]) -> None:
+        """One file, from its first piece. The other computer can write no other than a job's own."""
+        name, is_run = frame.header["name"], isinstance(self.request, messages.TrainRequest)
+        if self._results is None or not (is_run_file(name) if is_run else _RESULT_NAME.fullmatch(name)):
             raise InputError("The other computer sent a file that no job writes. Tell its administrator.")
-        if name not in self._received:  # the last frame of a sequence has left a file of that name
-            self._received.add(name)
-            (self._results / name).unlink(missing_ok=True)
-        frames.append_piece(frame, self._results / name)
+        path = self._results / name
+        if not is_run:
+            path.unlink(missing_ok=True)  # a job of several requests has left one of that name
+        with replacing(path) if is_run else nullcontext(path) as target:
+            frames.append_piece(frame, target)
+            while not frame.header["last"]:
+                frames.append_piece(frame := following(), target)
 
     def restored(self, line: bytes) -> str:
         """An event's line, with the names and paths back in it."""
@@ -76,6 +85,18 @@ class Parcel:
             return f"{frames.RESULTS}/{Path(value).name}" if is_file else frames.RESULTS
         return value
 
+    def _training(self, request: messages.TrainRequest) -> messages.TrainRequest:
+        """The set has no names in it. Any `start` lies in the run's folder."""
+        folder, self._results = Path(request.folder), Path(request.run)
+        kept, run = read_set(folder), f"{_SET}/{RUNS_FOLDER}/{self._results.name}"
+        files = (file.as_posix() for case in kept.cases for file in (*case.images, case.labels))
+        self.scans = {f"{_SET}/{INDEX_FILE}": json.dumps(asdict(kept)).encode()}
+        self.scans |= {f"{_SET}/{name}": folder / name for name in files}
+        self.scans |= {f"{run}/{name}": path for name, path in run_files(self._results).items()}
+        self._originals[_SET] = str(folder)
+        start = request.start and f"{run}/{Path(request.start).relative_to(self._results).as_posix()}"
+        return replace(request, folder=_SET, run=run, start=start)
+
     def _volume(self, file: messages.VolumeFile) -> messages.VolumeFile:
         assert file.warp is None  # only measuring hands those over
         number = len(self.scans) + 1
@@ -84,11 +105,9 @@ class Parcel:
         return replace(file, path=path, name=name)
 
     def _model(self, model: str) -> str:
-        if not _travels(model):
+        if not needs_copy(model):
             return model
-        folder = find_model(model)
-        stage_folders(with_located_models(read_card(folder), folder))  # refuses what is missing or circular
-        files = dict(_model_files(folder))
+        files = dict(portable_files(find_model(model)))
         digest = hashlib.sha256()
         for content in files.values():
             digest.update(content if isinstance(content, bytes) else _stamp(content))
@@ -107,24 +126,6 @@ def frames_of(files: Files) -> Iterator[tuple[Frame, float]]:
                     yield frame, (sum(sizes[:index]) + file.tell()) / sum(sizes)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Try again.") from error
-
-
-def _travels(model: str) -> bool:
-    """The other computer has the built-in models. TotalSegmentator's own files are not sent."""
-    folder = find_model(model)
-    require_weights(folder)
-    return model not in builtin_names() and (Path(model).is_absolute() or (folder / WEIGHTS_FILE).exists())
-
-
-def _model_files(folder: Path) -> Iterator[tuple[str, Path | bytes]]:
-    """The cards and the weights alone: a run's other files name its cases, and show them."""
-    data = read_json(folder / CARD_FILE, RESTORE_REMEDY)
-    for index, stage in enumerate(with_located_models(read_card(folder), folder).preprocessing):
-        if isinstance(stage, ModelStage) and _travels(stage.model):
-            data["preprocessing"][index]["model"] = own = f"./stages/{index}"
-            yield from ((f"{own}/{name}", content) for name, content in _model_files(find_model(stage.model)))
-    yield CARD_FILE, json.dumps(data).encode()
-    yield WEIGHTS_FILE, folder / WEIGHTS_FILE
 
 
 def _stamp(path: Path) -> bytes:

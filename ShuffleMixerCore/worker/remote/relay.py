@@ -18,6 +18,7 @@ from ShuffleMixerCore.worker.remote.connection import Connection
 from ShuffleMixerCore.worker.remote.frames import Frame, message_frame
 from ShuffleMixerCore.worker.remote.parcel import TRAVELING, Parcel, frames_of
 from ShuffleMixerCore.worker.server import Server
+from ShuffleMixerCore.worker.training_runs import prepared_run
 
 _SENDING = 0.1  # of the progress bar
 
@@ -37,6 +38,12 @@ class Relay(Server):
             )
         if not isinstance(request, TRAVELING):
             return super()._run(request, progress)
+        if isinstance(request, messages.TrainRequest):
+            with prepared_run(request) as start:
+                return self._run_there(replace(request, start=str(start) if start else None), progress)
+        return self._run_there(request, progress)
+
+    def _run_there(self, request: messages.Request, progress: Progress) -> messages.FinalEvent:
         started, parcel = time.monotonic(), Parcel(request)
         if self._connection is None or not self._connection.is_open:
             progress.part(0, 0, f"Connecting to {self._address.host}").update(0)
@@ -61,8 +68,7 @@ class Relay(Server):
         while True:
             frame = connection.receive()
             if frame.kind == "file":
-                parcel.receive(frame)
-                progress.part(1, 1, "Fetching the result").update(1)
+                parcel.receive(frame, connection.receive)
                 continue
             event = messages.decode_event(parcel.restored(frame.payload), {1: parcel.request})[1]
             if isinstance(event, messages.FinalEvent):

@@ -1,29 +1,23 @@
 """The list of a task's models: the built-in ones, the published ones, and the folders that the user added."""
 
 import html
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import qt
-import slicer
 
 from ShuffleMixerCore.models.card import CARD_FILE, ModelCard, Task
 from ShuffleMixerCore.models.library import catalog_names, find_model
 from ShuffleMixerCore.models.listing import ScanKind, by_body_part
 from ShuffleMixerCore.runtime.errors import InputError
 
+from ..Worker.AddedModels import addedFolders, setAdded
 from ..Worker.BaseLogic import BaseLogic
 from .Widgets import showItem, signalsBlocked
 
-# Each setting holds a JSON list. The number is the version of that format.
-_FOLDERS_KEYS = {"segmentation": "ShuffleMixer/ModelFolders1", "growth": "ShuffleMixer/GrowthModelFolders1"}
-
 
 class ModelSelector:
-    """Added folders are kept in the application's settings, so they stay when the scene is closed."""
-
     def __init__(
         self,
         ui: Any,
@@ -35,9 +29,7 @@ class ModelSelector:
         self._box, self._removeButton = ui.modelSelector, ui.removeModelButton
         self._logic, self._onChosen, self._onError, self._task = logic, onChosen, onError, task
         self.takesOther: Callable[[str], bool] = lambda folder: False  # is offered a folder without a card
-        self._models = [
-            model for model in [*catalog_names(), *self._addedFolders()] if not self._isForAnotherTask(model)
-        ]
+        self._models = [model for model in catalog_names() if not self._isForAnotherTask(model)]
         self._scan: ScanKind | None = None
         self._rows: list[tuple[str, str]] = []
         self._fill()
@@ -61,7 +53,7 @@ class ModelSelector:
         self._removeButton.enabled = isFolder
 
     def add(self, folder: str) -> None:
-        self._storeFolders([*(other for other in self._addedFolders() if other != folder), folder])
+        setAdded(self._task, folder, True)
         self._onChosen(folder)
 
     def _card(self, model: str) -> ModelCard | None:
@@ -77,6 +69,8 @@ class ModelSelector:
 
     def _fill(self) -> None:
         """A heading is a row without a model, which cannot be chosen."""
+        added = [folder for folder in addedFolders(self._task) if folder not in self._models]  # by any tab
+        self._models += [folder for folder in added if not self._isForAnotherTask(folder)]
         downloads = {model for model in self._models if not self._logic.hasWeights(model)}
         cards = {model: self._card(model) for model in sorted(self._models, key=downloads.__contains__)}
         groups, rows, catalog = by_body_part(cards, self._scan), [], catalog_names()
@@ -115,12 +109,6 @@ class ModelSelector:
     def _onRemove(self) -> None:
         """Takes the folder off the list, and leaves it on the disk."""
         folder = self._box.currentData
-        self._storeFolders([other for other in self._addedFolders() if other != folder])
+        setAdded(self._task, folder, False)
         self._models.remove(folder)
         self._onChosen(self.first())
-
-    def _addedFolders(self) -> list[str]:
-        return json.loads(slicer.app.userSettings().value(_FOLDERS_KEYS[self._task], "[]"))
-
-    def _storeFolders(self, folders: list[str]) -> None:
-        slicer.app.userSettings().setValue(_FOLDERS_KEYS[self._task], json.dumps(folders))

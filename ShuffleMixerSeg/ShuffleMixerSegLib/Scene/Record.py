@@ -6,10 +6,13 @@ from typing import Any
 
 import slicer
 
+from ShuffleMixerCore.runtime.records import decode
+
 from .Segments import SEGMENTATION_CLASS
 
 _ATTRIBUTE = "ShuffleMixer.Record"
 _VOLUME_ROLE = "ShuffleMixer.Volume"
+_CHANNELS, _CHECKED = "ShuffleMixer.Channels1", "ShuffleMixer.Checked1"
 _FORMAT = 1
 
 
@@ -53,7 +56,30 @@ def writeRecord(node: Any, record: Record) -> None:
     node.SetAttribute(_ATTRIBUTE, json.dumps({"format": _FORMAT, **dataclasses.asdict(record)}))
 
 
-def setSegmentedVolumes(node: Any, volumes: list[Any]) -> None:
+def checkedNames(node: Any) -> list[str]:
+    """The structures that the user has ticked as checked, since a model last ran into the node."""
+    return _names(node, _CHECKED)
+
+
+def setCheckedNames(node: Any, names: list[str]) -> None:
+    node.SetAttribute(_CHECKED, json.dumps(names))
+
+
+def segmentedChannels(node: Any) -> list[str]:
+    """The channel of each of `segmentedVolumes`. Empty if the model has only one, or if that is not known."""
+    return _names(node, _CHANNELS)
+
+
+def _names(node: Any, attribute: str) -> list[str]:
+    try:
+        return list(decode(tuple[str, ...], json.loads(node.GetAttribute(attribute) or "[]")))
+    except ValueError:
+        return []
+
+
+def setSegmentedVolumes(node: Any, volumes: list[Any], channels: list[str]) -> None:
+    node.SetAttribute(_CHANNELS, json.dumps(channels))
+    node.RemoveAttribute(_CHECKED)
     node.RemoveNodeReferenceIDs(_VOLUME_ROLE)
     for volume in volumes:
         node.AddNodeReferenceID(_VOLUME_ROLE, volume.GetID())

@@ -10,7 +10,7 @@ from ShuffleMixerCore.runtime.progress import TimeLeft
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.Frames import attachSequence, browserOf, findFrames, framesOf
-from ..Scene.Record import Record, readRecord, setSegmentedVolumes, writeRecord
+from ..Scene.Record import Record, readRecord, writeRecord
 from ..Scene.Scans import Scan, localIjkToRas, scanOf
 from ..Scene.Segments import LABELMAP, addSegments, holdsUsersWork, setReferenceGeometry
 from ..Scene.Uncertainty import replaceUncertainty
@@ -100,7 +100,7 @@ class FramesJob(SegmentJob):
         proxy.SetAndObserveTransformNodeID(self._reference.GetTransformNodeID())
         proxy.SetReferenceImageGeometryParameterFromVolumeNode(self._reference)
         proxy.CreateDefaultDisplayNodes()
-        setSegmentedVolumes(proxy, list(self._volumes.values()))
+        self._noteVolumes(proxy)
         for frame in finished:  # each frame gets all the warnings, since the user may not visit every frame
             writeRecord(frame.segmentation, dataclasses.replace(frame.record, warnings=self.warnings))
         attachSequence(proxy, {value: f.segmentation for value, f in self._finished.items()}, self._frames)

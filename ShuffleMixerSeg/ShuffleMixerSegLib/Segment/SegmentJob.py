@@ -114,7 +114,7 @@ class SegmentJob(Job[messages.SegmentResult]):
                 newName = segments[label.value].GetName()
                 self.warnings.append(f'Your segment "{label.name}" was kept. The new one is "{newName}".')
         record = self._record(answer, ids)
-        setSegmentedVolumes(node, list(self._volumes.values()))
+        self._noteVolumes(node)
         writeRecord(node, record)
         results = resultsInScene()
         removeStageNodes(node, {*results, *(scan for each in results for scan in segmentedVolumes(each))})
@@ -137,6 +137,10 @@ class SegmentJob(Job[messages.SegmentResult]):
             mask=addMask(node, mask, self._reference) if mask else None,
             confidence=record.confidence,
         )
+
+    def _noteVolumes(self, node: Any) -> None:
+        channels = list(self._volumes) if len(self._card.channels) > 1 else []
+        setSegmentedVolumes(node, list(self._volumes.values()), channels)
 
     def _read(self, grid: Any) -> tuple[dict[int, Any], Any]:
         """The segments by label value, and the uncertainty if it was asked for. Neither is in the scene."""

@@ -19,7 +19,7 @@ from ..Scene.Dicom import modalityOf
 from ..Scene.Lesions import removedLesions
 from ..Scene.Nodes import holdsPrediction
 from ..Scene.Record import Record, namesInWarnings, readRecord, segmentedVolumes
-from ..Scene.Scans import Scan, localIjkToRas, matrixOf, transformBetween
+from ..Scene.Scans import Scan, localIjkToRas, matrixOf, problemWithVoxels, transformBetween
 from ..Scene.SegmentedScan import SegmentedScan, ownScan
 from ..Scene.Segments import Measure, isFromModel, measureSegments, segmentIdsByName, segmentMasks, tagOf
 from ..Scene.Warps import matrixWithin, regularGrid, resamplingOf
@@ -58,6 +58,17 @@ def handOver(source: SegmentedScan, folder: Path, space: Any = None) -> messages
         run=_run(record, node) if record else None,
         warnings=(*_warnings(source, record), *[_OFF_SCAN] * isOffScan, *[_WARPED] * isWarped),
     )
+
+
+def handOverScan(volume: Any, folder: Path) -> messages.VolumeFile:
+    """As `handOver` writes its scan, in the world."""
+    if problem := problemWithVoxels(volume, f'"{volume.GetName()}"', volume):
+        raise InputError(problem)
+    scan = Scan(slicer.util.arrayFromVolume(volume), localIjkToRas(volume))
+    with explainedScratchErrors():
+        return _Writer(scan, volume, None, Path(tempfile.mkdtemp(dir=folder))).write(
+            scan, volume, f'"{volume.GetName()}"'
+        )
 
 
 def privateNames(source: SegmentedScan) -> dict[str, str]:

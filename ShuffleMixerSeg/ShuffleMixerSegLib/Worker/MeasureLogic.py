@@ -25,7 +25,7 @@ class MeasureLogic(BaseLogic):
 
         scan: a scalar volume node, or None for the one that the segmentation was made on.
         """
-        return MeasureJob(self._measuringWorker, [SegmentedScan.of(segmentation, scan)]).start()
+        return MeasureJob(self.measuringWorker, [SegmentedScan.of(segmentation, scan)]).start()
 
     def removeLesion(self, segmentation: Any, structure: StructureMeasures, lesion: Measures) -> None:
         """Erase one of the `lesions` of a measured structure. That of a total leaves all of its parts."""
@@ -62,4 +62,4 @@ class MeasureLogic(BaseLogic):
         if not (files := [Path(each).expanduser().absolute() for each in given]):
             raise InputError("No output is named. Give at least one file, such as report.pdf.")
         source = SegmentedScan.of(segmentation, scan)
-        return ExportJob(self._measuringWorker, source, files, bool(patientDetails)).start()
+        return ExportJob(self.measuringWorker, source, files, bool(patientDetails)).start()

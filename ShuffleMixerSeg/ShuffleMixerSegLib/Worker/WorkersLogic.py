@@ -15,6 +15,7 @@ from . import Packages
 from .Client import Worker
 from .InstallJob import InstallJob
 from .Job import JobState
+from .OwnWorkerJob import OwnWorkerJob
 from .Place import Place, agreedHosts, agreeTo, storedPlace, storePlace
 
 
@@ -27,9 +28,9 @@ class WorkersLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
         place = storedPlace()
-        self.worker, self._measuringWorker = Worker(place), Worker(place.local)
+        self.worker, self.measuringWorker = Worker(place), Worker(place.local)
         self.placeObservers: list[Callable[[], None]] = []
-        self._installation: InstallJob | None = None
+        self._ownJobs: list[OwnWorkerJob] = []
 
     @property
     def place(self) -> Place:
@@ -51,7 +52,7 @@ class WorkersLogic(ScriptedLoadableModuleLogic):
                 raise InputError(f"The scans' voxels would be sent to {host}. To agree, pass agreed=True.")
             agreeTo(host)
         storePlace(place)
-        self.worker.place, self._measuringWorker.place = place, place.local
+        self.worker.place, self.measuringWorker.place = place, place.local
         self._renewWorkers()
 
     def missingPackages(self) -> list[str]:
@@ -115,17 +116,27 @@ class WorkersLogic(ScriptedLoadableModuleLogic):
     def close(self) -> None:
         """Cancel any run and end the worker, which frees its memory. The next run starts a new one."""
         self.worker.close()
-        self._measuringWorker.close()
-        if self._installation is not None:
-            self._installation.close()
+        self.measuringWorker.close()
+        for job in self._ownJobs:
+            job.close()
+
+    def adopt(self, job: OwnWorkerJob) -> None:
+        """`close` then ends its worker too."""
+        self._ownJobs = [*self._running(), job]
+
+    def _running(self) -> list[OwnWorkerJob]:
+        return [job for job in self._ownJobs if job.state is JobState.RUNNING]
+
+    def _isBusy(self) -> bool:
+        return self.worker.isBusy or any(not isinstance(job, InstallJob) for job in self._running())
 
     def _start(
         self, message: messages.InstallRequest | messages.SetUpRequest, onInstalled: Callable[[str], None]
     ) -> InstallJob:
-        if self._installation is not None and self._installation.state is JobState.RUNNING:
+        if any(isinstance(job, InstallJob) for job in self._running()):
             raise InputError("Packages are being installed. Wait for that to end, then try again.")
-        self._installation = InstallJob(message, onInstalled).start()
-        return self._installation
+        self.adopt(job := InstallJob(message, onInstalled).start())
+        return job
 
     def _onInstalled(self, _python: str) -> None:
         if missing := self.missingPackages():
@@ -134,16 +145,16 @@ class WorkersLogic(ScriptedLoadableModuleLogic):
             self._renewWorkers()  # one that ran the doctor would remember the packages as missing
 
     def _onSetUp(self, python: str) -> None:
-        if self.worker.isBusy:
+        if self._isBusy():
             raise InputError(f'{python} is ready. Choose it under "Run on" when the present run has ended.')
         self.runOn(python)
 
     def _requireIdle(self) -> None:
-        if self.worker.isBusy:
+        if self._isBusy():
             raise InputError("A run is in progress. Wait for it or cancel it, then try again.")
 
     def _renewWorkers(self) -> None:
         self.worker.close()
-        self._measuringWorker.close()
+        self.measuringWorker.close()
         for observer in self.placeObservers:
             observer()

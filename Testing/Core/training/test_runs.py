@@ -155,7 +155,7 @@ def test_every_committed_recipe_describes_a_network(ball_model, root):
         assert sum(parameter.numel() for parameter in network.parameters()) > (
             50e6 if "paper" in path.name else 1e6
         )
-    assert len(paths) == 20
+    assert len(paths) == 21
 
 
 @pytest.mark.parametrize("network", ["shuffle-mixer", "unetr", "dynunet"])

@@ -54,8 +54,18 @@ def test_the_other_computer_cannot_write_outside_the_jobs_arrays(tmp_path, name)
     (tmp_path / "job").mkdir()
     parcel = Parcel(messages.SegmentRequest("abdomen", {}, str(tmp_path / "job" / "labels.npy")))
     with pytest.raises(InputError, match="a file that no job writes"):
-        parcel.receive(next(frames.file_frames(io.BytesIO(b"x"), name)))
+        parcel.receive(next(frames.file_frames(io.BytesIO(b"x"), name)), None)
     assert [path.name for path in tmp_path.rglob("*")] == ["job"]
+
+
+@pytest.mark.parametrize(
+    "name", ["../x.json", "/x.json", "a/../../x.json", "a\\x.json", "C:x.json", "x.py", ".lock"]
+)
+def test_nor_outside_the_files_of_a_run(tmp_path, name):
+    parcel = Parcel(messages.TrainRequest(str(tmp_path), str(tmp_path / "runs" / "new-taught-1"), "cpu"))
+    with pytest.raises(InputError, match="a file that no job writes"):
+        parcel.receive(next(frames.file_frames(io.BytesIO(b"x"), name)), None)
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("name", ['a "b" \\1', "王 [scan 2]", "[results]"])

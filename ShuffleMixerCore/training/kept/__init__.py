@@ -1,0 +1,1 @@
+"""The training set of cases that a user has kept, and the runs on it."""
