@@ -1,11 +1,14 @@
 """How long a run takes and holds the window: `PYTHONPATH=Testing python -m Host.stalls SCAN`."""
 
+import os
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 from PySide6 import QtCore
+from Support.sshd import SSHD, Lab
 
 from . import application
 from .user import Panel
@@ -30,6 +33,21 @@ def measureRun(panel):
     return whole, max(turns)
 
 
+def throughSsh(panel):
+    """Later clicks, in turn here and through an sshd on loopback. Both ends share this computer's cores."""
+    runs = {"In turn, here": [], "In turn, through ssh": []}
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)).running() as lab:
+        os.environ["PATH"] = f"{lab.bin}{os.pathsep}{os.environ['PATH']}"
+        remote = Panel(application.openPanel(application.loadModule()))
+        remote.logic.runOn(lab.python(), "lab", agreed=True)
+        measureRun(remote)
+        for _ in range(5):
+            for measures, each in zip(runs.values(), (panel, remote), strict=True):
+                measures.append(measureRun(each))
+        application.closePanel(remote.widget)
+    return runs
+
+
 def main(scan):
     application.start()  # stands for Slicer's own start
     started = time.perf_counter()
@@ -41,6 +59,9 @@ def main(scan):
     runs = {"First click": [measureRun(panel)], "Later clicks": [measureRun(panel) for _ in range(3)]}
     panel.ui.uncertaintyBox.click()
     runs["With uncertainty"] = [measureRun(panel)]
+    panel.ui.uncertaintyBox.click()
+    if SSHD:
+        runs |= throughSsh(panel)
     for title, measures in runs.items():
         whole, stalls = np.transpose(measures)
         print(f"{title}: {np.median(whole):.1f} s, longest stall {stalls.max():.2f} s", flush=True)
