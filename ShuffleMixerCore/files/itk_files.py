@@ -5,8 +5,10 @@ SimpleITK is imported where it is used, since a NIfTI file does without it.
 
 from __future__ import annotations
 
+import locale
 import math
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,10 +28,28 @@ _ORIENTING_FIELDS = {"space directions", "transformmatrix", "orientation", "rota
 
 
 def itk_name(path: Path) -> str:
-    """ITK ends the whole process on a name that is not Unicode, as old archives leave them on Linux."""
+    """The name under which ITK can open `path`. Every path that goes to ITK must pass through here."""
+    # ITK ends the whole process on a name that is not Unicode, as old archives leave them on Linux.
     if re.search("[\ud800-\udfff]", str(path)):
         raise InputError(f"The path {str(path)!a} is not in UTF-8. Rename the file or its folder.")
+    if sys.platform == "win32" and not _use_utf8_names() and not str(path).isascii():
+        raise InputError(
+            f"This version of Windows cannot open {path} in ITK. Use a path of English letters and digits."
+        )
     return str(path)
+
+
+def _use_utf8_names() -> bool:
+    """SimpleITK hands names to the C library as UTF-8, which on Windows expects the local code page.
+
+    The setting stays, since another thread may be reading. Python's own encodings do not depend on it.
+    """
+    try:
+        if not locale.setlocale(locale.LC_CTYPE).endswith("utf8"):
+            locale.setlocale(locale.LC_CTYPE, ".utf8")
+    except locale.Error:  # before Windows 10, version 1803
+        return False
+    return True
 
 
 def read_itk(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -38,7 +38,7 @@ class TextHeader:
         """A detached header may also list a file per slice, or number them by a pattern such as `s%03d`."""
         name = self._first("data file", "datafile", "elementdatafile")
         if name.upper().split()[:1] == ["LIST"]:
-            lines = self.path.read_text(errors="surrogateescape").partition(name)[2].splitlines()
+            lines = self.path.read_text("utf-8", "surrogateescape").partition(name)[2].splitlines()
             return [self.path.parent / line.strip() for line in lines if line.strip()]
         if numbered := re.match(r"([^%]*)%\d*d(\S*)", name):
             start = self.path.parent / f"{numbered[1]}0"

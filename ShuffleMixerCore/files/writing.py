@@ -82,9 +82,9 @@ def _write_itk(volume: Volume, fields: dict[str, str], path: Path) -> None:
         image.SetMetaData(name, text)
     try:
         with libraries_silenced():
-            sitk.WriteImage(image, str(path), useCompression=True)
+            sitk.WriteImage(image, itk_name(path), useCompression=True)
             # ITK does not notice every failed write, such as the last one on a full disk.
-            written = sitk.ReadImage(str(path))
+            written = sitk.ReadImage(itk_name(path))
         has_nan = volume.voxels.dtype.kind == "f"
         whole = np.array_equal(sitk.GetArrayViewFromImage(written), volume.voxels.T, equal_nan=has_nan)
     except RuntimeError:

@@ -1,6 +1,5 @@
 """The files of one prediction, written all or none."""
 
-import tempfile
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -22,7 +21,12 @@ from ShuffleMixerCore.growth.risk import CHECK, SOURCE, History, expansion_risk
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, Label
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, check_writable, explained_write_errors
+from ShuffleMixerCore.runtime.files import (
+    check_writable,
+    draft_folder,
+    explained_write_errors,
+    nearest_folder,
+)
 from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.segmentation.head import BRAIN_WINDOW
 
@@ -71,15 +75,15 @@ def write_results(
     title += f"\n{textwrap.fill(preview.site_warning or preview.amounts, _TITLE_WIDTH)}"
     if warnings:  # the picture is passed on without the report
         title += f"\nRead the warning{'s' * (len(warnings) > 1)} in {_REPORT}."
-    with explained_write_errors(folder):
-        nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=nearest) as draft:
-            _write_images(ct, prediction, scenario, title, Path(draft))
-            write_json(Path(draft, _REPORT), report)
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / _REPORT).unlink(missing_ok=True)  # it comes last, so it never describes other files
-            for name in _FILES:
-                Path(draft, name).replace(folder / name)
+    with explained_write_errors(folder), draft_folder(nearest_folder(folder)) as draft:
+        _write_images(ct, prediction, scenario, title, draft)
+        write_json(draft / _REPORT, report)
+        for name in _FILES:  # a viewer may have opened one since the start
+            check_writable(folder / name)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _REPORT).unlink(missing_ok=True)  # it comes last, so it never describes other files
+        for name in _FILES:
+            (draft / name).replace(folder / name)
     return scenario.figures
 
 

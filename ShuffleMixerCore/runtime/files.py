@@ -2,14 +2,16 @@
 
 import hashlib
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ShuffleMixerCore.runtime.errors import InputError
 
 DRAFT_PREFIX = ".draft-"
+_SHARING_VIOLATION = 32  # a Windows error code
 
 
 @contextmanager
@@ -17,19 +19,60 @@ def explained_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if isinstance(error, PermissionError):
+            _check_closed(path)
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose a place that you can write to and that has free space."
         ) from error
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, may_be_open: bool = False) -> None:
     """Fail now, before long work, if the file `path` could not be written. Leaves nothing behind."""
     with explained_write_errors(path):
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
-        nearest = next(folder for folder in path.absolute().parents if folder.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        with draft_folder(nearest_folder(path.absolute().parent)):
+            pass
+    if not may_be_open:
+        _check_closed(path)
+
+
+def _check_closed(path: Path) -> None:
+    """Windows cannot replace a file that a program has open. Renaming it to itself finds that out."""
+    try:
+        if path.is_file():
+            path.replace(path)
+    except OSError as error:
+        if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+            raise InputError(
+                f"Cannot write {path}: another program has it open. Close it there, and try again."
+            ) from error
+
+
+def nearest_folder(path: Path) -> Path:
+    """`path` or its nearest parent that exists. For a drive that is not connected, the drive itself."""
+    path = path.absolute()
+    return next((folder for folder in (path, *path.parents) if folder.exists()), Path(path.anchor))
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder for files that are then moved to their places.
+
+    `tempfile` does not serve on Windows: it retries for hours where it may not write, and files from its
+    folders stay private to their owner after the move.
+    """
+    folder = parent / f"{DRAFT_PREFIX}{secrets.token_hex(5)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            for path in folder.rglob("*"):  # an earlier result that was moved here may be read-only
+                if not path.is_symlink() and not os.access(path, os.W_OK):
+                    path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def plain_path(text: str | Path) -> Path:
@@ -72,8 +115,8 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path of the same name, which replaces `path` only if the block succeeds."""
     with explained_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+        with draft_folder(path.parent) as folder:
+            draft = folder / path.name
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -88,8 +131,7 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
         for path in paths:
             with explained_write_errors(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                folder = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent)
-            drafts.append(Path(folders.enter_context(folder), path.name))
+                drafts.append(folders.enter_context(draft_folder(path.parent)) / path.name)
         try:
             yield drafts
         except InputError as error:
@@ -114,8 +156,8 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     with explained_write_errors(path):
         real = path.resolve()
         real.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=real.parent) as folder:
-            draft, earlier = Path(folder, "new"), Path(folder, "earlier")
+        with draft_folder(real.parent) as folder:
+            draft, earlier = folder / "new", folder / "earlier"
             draft.mkdir()
             yield draft
             try:

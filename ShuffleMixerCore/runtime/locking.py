@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, explained_write_errors
+from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, check_writable, explained_write_errors
 
 
 @contextmanager
@@ -20,6 +20,7 @@ def locked_folder(folder: Path, lock_file: Path, when_busy: str) -> Iterator[Non
     lock = FileLock(lock_file)
     with explained_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
+        check_writable(lock_file, may_be_open=True)  # on Windows a lock that cannot be made counts as taken
         try:
             lock.acquire(blocking=False)
         except Timeout as error:

@@ -149,7 +149,7 @@ def _check_outputs(run: Run, task: Task, folder: Path) -> None:
     if (folder / VALIDATION_FOLDER).is_symlink():
         check_score_folder(folder / VALIDATION_FOLDER, run.plan.model, task)
     for path in paths:
-        check_writable(path)
+        check_writable(path, may_be_open=path.name == LOG_FILE)  # the log catches up once it is closed
         if any(same_file(path, source) for source in task.sources):
             raise InputError(f"The run would replace its own data, {path}. Move that out of {folder}.")
 

@@ -8,6 +8,8 @@ import SimpleITK as sitk
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate, get_frame
 
+from ShuffleMixerCore.files.itk_files import itk_name
+
 SYNTAXES = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _LAYOUT = (
     "Rows",
@@ -34,5 +36,6 @@ def stored_values(dataset: Dataset, index: int) -> np.ndarray:
     bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
     bare.PhotometricInterpretation, bare.PixelData = "MONOCHROME2", encapsulate([stream])
     with tempfile.TemporaryDirectory() as folder:
-        bare.save_as(Path(folder, "frame.dcm"), enforce_file_format=True)
-        return sitk.GetArrayFromImage(sitk.ReadImage(Path(folder, "frame.dcm"), imageIO="GDCMImageIO"))[0]
+        path = Path(folder, "frame.dcm")
+        bare.save_as(path, enforce_file_format=True)
+        return sitk.GetArrayFromImage(sitk.ReadImage(itk_name(path), imageIO="GDCMImageIO"))[0]

@@ -1,16 +1,15 @@
 """A batch's hold on its output folder. Nothing in it is ever deleted: what must go is set aside."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from ShuffleMixerCore.runtime.errors import RunError
-from ShuffleMixerCore.runtime.files import DRAFT_PREFIX, explained_write_errors, file_sha256, unused_path
+from ShuffleMixerCore.runtime.files import draft_folder, explained_write_errors, file_sha256, unused_path
 from ShuffleMixerCore.runtime.locking import clear_drafts, locked_folder
 from ShuffleMixerCore.runtime.records import write_json
 from ShuffleMixerCore.segmentation.batch.reports import REPORTS_FOLDER, CaseReport, report_file
@@ -33,15 +32,11 @@ class OutputFolder:
     @contextmanager
     def held(cls, path: Path) -> Iterator["OutputFolder"]:
         busy = f"Another batch is writing to {path}. Wait for it, or give this one a folder of its own."
-        with locked_folder(path, path / _LOCK_FILE, busy):
+        with locked_folder(path, path / _LOCK_FILE, busy), ExitStack() as drafts:
             clear_drafts(path / REPORTS_FOLDER)
             with explained_write_errors(path):
-                drafts = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=path))
-                folder = cls(path, drafts)
-            try:
-                yield folder
-            finally:
-                shutil.rmtree(drafts, ignore_errors=True)
+                folder = cls(path, drafts.enter_context(draft_folder(path)))
+            yield folder
 
     def check_in_place(self) -> None:
         if not self._marker.exists():
