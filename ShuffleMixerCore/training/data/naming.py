@@ -22,6 +22,8 @@ def case_names(images: Sequence[Path]) -> list[str]:
     if len(set(stems)) == len(set(images)):
         return stems
     paths = [image.absolute() for image in images]
+    if len({path.drive.lower() for path in paths}) > 1:  # on Windows they then have no folder in common
+        return [path.as_posix() for path in paths]
     return [path.relative_to(os.path.commonpath(paths)).as_posix() for path in paths]
 
 
