@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +17,7 @@ from ShuffleMixerCore.models.library import CATALOG
 from ShuffleMixerCore.models.source import SOURCE_FILE, read_source
 from ShuffleMixerCore.runtime.records import write_json
 from Support.cards import changed
+from Support.windows import IS_WINDOWS
 
 NAME = "monai-spleen"
 _CARD, _SOURCE = read_card(CATALOG / NAME), read_source(CATALOG / NAME)
@@ -91,7 +93,10 @@ def standing_in(monkeypatch, folder):
     catalog, content = folder / "catalog", checkpoint(tensors())
     catalog.mkdir()
     for name in set(library.catalog_names()) - {NAME}:
-        (catalog / name).symlink_to(CATALOG / name)
+        if IS_WINDOWS:  # where a link needs a privilege
+            shutil.copytree(CATALOG / name, catalog / name)
+        else:
+            (catalog / name).symlink_to(CATALOG / name)
     monkeypatch.setattr(library, "CATALOG", catalog)
     monkeypatch.setenv("SHUFFLEMIXER_MODELS", str(folder / "installed"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")

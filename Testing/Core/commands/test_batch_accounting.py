@@ -10,6 +10,7 @@ import pytest
 from Support.batches import table
 from Support.dicoms import slices, store
 from Support.phantoms import phantom, save
+from Support.windows import link_or_skip
 
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.segmentation.batch import table as batch_table
@@ -24,26 +25,37 @@ def test_every_kind_of_entry_is_done_failed_or_passed_over_with_a_reason(run, sc
     with tarfile.open(scans / "packed.tar", "w") as archive:
         archive.add(tmp_path / "series")
     (scans / "log.gz").write_bytes(gzip.compress(b"no scan"))
-    (scans / "gone.nii.gz").symlink_to(tmp_path / "nowhere.nii.gz")
-    (scans / "gone folder").symlink_to(tmp_path / "nowhere")
-    (scans / "loop").symlink_to(scans / "loop")
-    (scans / "linked").symlink_to(tmp_path / "series")
-    os.mkfifo(scans / "pipe")
     shutil.copy(scans / "007.nii.gz", scans / ".hidden.nii.gz")
     result = run()
     statuses = {case: row["status"] for case, row in result.rows.items()}
-    assert statuses == {
-        **dict.fromkeys(["'007", "'=1+1", "Müller, A", "linked", "pair", "surfer", "zipped"], "done"),
-        **dict.fromkeys(["gone", "gone folder", "loop"], "failed"),
-    }
+    assert statuses == dict.fromkeys(["'007", "'=1+1", "Müller, A", "pair", "surfer", "zipped"], "done")
     reasons = {"007_seg.nii.gz": "label map", "notes.txt": "Not DICOM", "packed.tar": "unpack"}
-    reasons |= {"log.gz": "Packed", "pipe": "Not DICOM", ".hidden.nii.gz": "Hidden"}
+    reasons |= {"log.gz": "Packed", ".hidden.nii.gz": "Hidden"}
     assert result.passed_over.keys() == reasons.keys()
     for name, reason in reasons.items():
         assert reason in result.passed_over[name]
         assert name in result.err
-    assert "7 done, 0 skipped as done before, 3 failed" in result.out
-    assert "6 passed over" in result.out
+    assert "6 done, 0 skipped as done before, 0 failed" in result.out
+    assert "5 passed over" in result.out
+
+
+def test_a_linked_case_is_done_and_a_broken_link_fails(run, scans, tmp_path):
+    link_or_skip(scans / "linked", store(slices(phantom(8)[0]), tmp_path / "series"))
+    link_or_skip(scans / "gone.nii.gz", tmp_path / "nowhere.nii.gz")
+    link_or_skip(scans / "gone folder", tmp_path / "nowhere")
+    link_or_skip(scans / "loop", scans / "loop")
+    result = run()
+    statuses = [result.rows[case]["status"] for case in ("linked", "gone", "gone folder", "loop")]
+    assert statuses == ["done", "failed", "failed", "failed"]
+    assert "4 done, 0 skipped as done before, 3 failed" in result.out
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="only POSIX has named pipes in folders")
+def test_a_named_pipe_is_passed_over_without_being_read(run, scans):
+    os.mkfifo(scans / "pipe")
+    result = run()
+    assert "Not DICOM" in result.passed_over["pipe"]
+    assert "pipe" in result.err
 
 
 def test_a_case_folder_with_a_table_in_it_is_still_a_case_and_a_batchs_output_is_not(run, scans, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from Support.batches import contents
 from Support.dicoms import slices, store
 from Support.phantoms import phantom, save
+from Support.windows import link_or_skip
 
 
 def as_is(file):
@@ -18,7 +19,7 @@ def through_a_missing_folder(file):
 
 
 def through_a_linked_folder(file):
-    (file.parent.parent / "link").symlink_to(file.parent)
+    link_or_skip(file.parent.parent / "link", file.parent)
     return file.parent.parent / "link" / file.name
 
 

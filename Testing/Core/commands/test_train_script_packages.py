@@ -1,5 +1,6 @@
 """`train.py` in a Slicer that has loaded an older pydicom."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,8 +28,7 @@ except SystemExit:
 
 def test_the_script_reads_dicom_with_the_pydicom_that_the_panel_installed(root, tmp_path):
     (tmp_path / "pydicom.py").write_text("__version__ = '2.4.4'")
-    (tmp_path / worker_folder().name).mkdir()
-    (tmp_path / worker_folder().name / "pydicom").symlink_to(Path(pydicom.__file__).parent)
+    shutil.copytree(Path(pydicom.__file__).parent, tmp_path / worker_folder().name / "pydicom")
     command = [sys.executable, "-c", OLD_SLICER, tmp_path, root / "ShuffleMixerCore" / "train.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.stdout.splitlines()[-1] == pydicom.__version__, result.stderr

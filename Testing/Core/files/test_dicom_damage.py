@@ -9,6 +9,7 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from Support.dicoms import assert_reads_as, read, slices, store, textured
+from Support.windows import link_or_skip
 
 from ShuffleMixerCore.files.dicom.files import files_under
 from ShuffleMixerCore.files.reading import read_volume
@@ -154,7 +155,7 @@ def test_lost_files_are_named_also_at_the_end_of_the_series(tmp_path, name, faul
     for file in (tmp_path / name.format(k) for k in (22, 23)):
         file.unlink()
         if fault == "is a broken link":
-            file.symlink_to(tmp_path / "gone")
+            link_or_skip(file, tmp_path / "gone")
         else:
             file.write_bytes(b"" if fault == "is empty" else bytes(2000))
     (warning,) = read(tmp_path)[1]
@@ -195,7 +196,7 @@ def test_linked_folders_are_read_once_and_links_upward_not_at_all(tmp_path):
         (rest / "back", case),
         (case / "up", ".."),
     ):
-        link.symlink_to(target)
+        link_or_skip(link, target)
     assert len(list(files_under(case))) == len(every)
     assert_reads_as(case, SCAN)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from Support.phantoms import decathlon, phantom, save, save_json
+from Support.windows import link_or_skip
 
 from ShuffleMixerCore.training import loop
 from ShuffleMixerCore.training.segmentation import task as segmentation_task
@@ -124,7 +125,8 @@ def test_a_run_keeps_a_table_and_other_files_that_lie_in_its_folder(resume, tmp_
 )
 def test_training_into_another_run_is_refused_before_the_data_is_read(cli, ball_model, tmp_path, output):
     model = shutil.copytree(ball_model, tmp_path / "model")
-    (tmp_path / "link").symlink_to(model)
+    if output.startswith("link"):
+        link_or_skip(tmp_path / "link", model)
     before = contents(model)
     result = cli("train", "--data", tmp_path / "absent", "--output", tmp_path / output)
     assert (result.code, "absent" in result.err, contents(model) == before) == (2, False, True)
@@ -135,7 +137,8 @@ def test_training_into_another_run_is_refused_before_the_data_is_read(cli, ball_
 )
 def test_scores_replace_neither_a_runs_own_nor_a_users_files(cli, ball_model, ball_data, tmp_path, output):
     model = shutil.copytree(ball_model, tmp_path / "model")
-    (tmp_path / "link").symlink_to(model / "validation")
+    if output.startswith("link"):
+        link_or_skip(tmp_path / "link", model / "validation")
     for name in ("pictures/worst-2.png", "tables/cases.csv", "tables/summary.csv", "tables/metrics.json"):
         save_json({"mine": True}, tmp_path / name)
     before = contents(tmp_path)

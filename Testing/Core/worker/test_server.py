@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from Support.phantoms import dice, phantom
+from Support.windows import endless_file
 
 from ShuffleMixerCore.worker import messages
 
@@ -103,13 +104,11 @@ def test_without_any_package_the_worker_survives_bad_lines_and_says_what_is_miss
         assert "torch missing" in dict(client.run(messages.DoctorRequest()).report)["Packages"]
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_step_that_cannot_be_interrupted_ends_with_the_process(client, tmp_path):
-    path = tmp_path / "ct.npy"
-    os.mkfifo(path)  # reading it waits forever
-    ct = messages.VolumeFile(str(path), np.eye(4).tolist(), "CT")
-    request_id = client.submit(messages.OutlineRequest(ct, (0, 0, 0), str(tmp_path)))
-    with path.open("wb"):  # returns once the worker reads
+    with endless_file(tmp_path) as (path, wait_for_reader):
+        ct = messages.VolumeFile(path, np.eye(4).tolist(), "CT")
+        request_id = client.submit(messages.OutlineRequest(ct, (0, 0, 0), str(tmp_path)))
+        wait_for_reader()
         client.cancel(request_id)
         assert client.final_event() == messages.CancelledEvent(exiting=True)
         assert client.process.wait(60) == 0
