@@ -17,7 +17,7 @@ from ShuffleMixerSegLib.Worker.Place import PACKAGE_ROOT
 from Support import dicoms
 from Support.environments import BUNDLED, Environment
 from Support.heads import made_up_head
-from Support.phantoms import phantom, save, tiny_recipe
+from Support.phantoms import CARD, phantom, save, tiny_recipe
 
 from ShuffleMixerCore.runtime.packages import worker_folder
 from ShuffleMixerCore.segmentation.outputs import RESULT_ENDINGS
@@ -68,7 +68,7 @@ def test_it_reports_without_torch_and_with_it_trains_from_dicom_segments_and_wri
     for seed in range(3):
         scan, labels = phantom(seed)
         dicoms.store(dicoms.slices(scan), tmp_path / "cases" / "images" / str(seed))
-        save(labels, tmp_path / "cases" / "labels" / f"{seed}.seg.nrrd")
+        save(labels, tmp_path / "cases" / "labels" / f"{seed}.seg.nrrd", CARD.labels)
     scan = slicer.dicomDatabase.load(tmp_path / "cases" / "images" / "0", "scan")
     drawn = slicer.modules.segmentations.logic().LoadSegmentationFromFile(
         str(tmp_path / "cases" / "labels" / "0.seg.nrrd")

@@ -76,6 +76,8 @@ def ownModel(folder):
         shutil.copytree(find_model("abdomen"), folder / name) for name in ("Doe first", "Doe run")
     )
     card = read_card(first)
+    card = replace(card, inference=replace(card.inference, overlap=0.0))  # for speed
+    write_card(card, first)
     write_card(
         replace(card, preprocessing=(Crop(model=str(first), margin_mm=20), *card.preprocessing)), second
     )
@@ -200,7 +202,7 @@ def test_however_a_run_ends_the_files_go_and_the_next_click_works(logic, lab, tm
     killed(-2)(logic, lab, job)  # it cannot clean up, so the next connection does
     job.wait()
     assert (job.result, bool(lab.files())) == (None, True)
-    assert logic.segment(scan, "abdomen").volumesMl["liver"] > 100
+    assert logic.segment(scan, "abdomen", quality="fast").volumesMl["liver"] > 100
     assert lab.files() == []
 
 
@@ -225,7 +227,7 @@ def test_a_run_there_sends_its_checkpoints_here_and_resumes_with_nothing_left_th
     shutil.rmtree(tmp_path / "Doe first")
     rows = {row.name: row for row in logic.training.resume(folder).scores.rows}
     assert (rows["bone"].cases, rows["liver"].agreement > 0.8) == (1, True)
-    assert [stage.stage for stage in read_card(run).preprocessing] == ["crop", "resample", "normalize"]
+    assert [stage.stage for stage in read_card(run).preprocessing] == ["crop", "normalize", "resample"]
     assert len(model_files(run)) == 4
     assert (lab.files(), "Doe" in " ".join(received(lab)[1])) == ([], False)
     assert str(tmp_path) not in received(lab)[0]

@@ -27,7 +27,7 @@ def test_an_added_tab_follows_the_scene_runs_a_job_and_is_cleaned_up(widget):
     tab = Panel(widget)
     tab.ui = widget.panels["Example"].ui
     titles = [widget.tabs.tabText(index) for index in range(widget.tabs.count)]
-    assert titles == ["Segment", "Measure", "Compare", "Hematoma growth", "Example"]
+    assert titles == ["Segment", "Measure", "Compare", "Hematoma growth", "Train", "Example"]
     widget.tabs.currentIndex = len(titles) - 1
     assert tab.shown("scan") == "No scan"
 

@@ -9,7 +9,7 @@ from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.training.data.discovery import find_dataset
 from ShuffleMixerCore.training.synthesis.anatomy import warped_to_labels
-from ShuffleMixerCore.training.synthesis.protocols import in_phase, with_surroundings
+from ShuffleMixerCore.training.synthesis.protocols import in_phase, with_oral_contrast, with_surroundings
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
@@ -30,6 +30,15 @@ def test_a_phase_repaints_organs_and_the_surroundings_leave_the_patient_alone():
     wider, labels = with_surroundings(ct, truth.voxels, scan.spacing, rng)
     assert np.array_equal(wider[labels > 0], ct[truth.voxels > 0])
     assert (wider > 500).any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_oral_contrast_fills_the_stomach_and_the_bowel_but_no_other_organ_nor_the_wall(seed):
+    ct, labels = np.full((70, 70, 30), -1000, np.float32), np.zeros((70, 70, 30), np.uint8)
+    ct[4:-4, 4:-4], labels[16:32, 16:54], labels[46:54, 16:54] = 40, 7, 6
+    gain = with_oral_contrast(ct, labels, 7, np.full(3, 3.0), np.random.default_rng(seed)) - ct
+    assert min(gain[labels == 7].max(), gain[35:43].max()) > 100
+    assert max(gain[labels == 6].max(), gain[:8].max(), -gain.min()) < 1
 
 
 def test_synthetic_data_takes_nothing_from_a_validation_case(tmp_path):
