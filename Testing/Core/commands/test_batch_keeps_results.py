@@ -105,7 +105,7 @@ def test_a_kill_never_leaves_a_result_under_another_ones_report(
     move = Path.replace
 
     def die(*arguments):
-        if killed_in == "replace" and arguments[1] != out / "007.nii.gz":
+        if killed_in == "replace" and (arguments[1] != out / "007.nii.gz" or arguments[0] == arguments[1]):
             return move(*arguments)
         raise KeyboardInterrupt
 

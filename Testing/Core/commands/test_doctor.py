@@ -1,7 +1,6 @@
+import re
 import subprocess
 import sys
-import tomllib
-from importlib import metadata
 
 import pytest
 import torch
@@ -21,7 +20,8 @@ def test_doctor_names_the_versions_and_the_device(cli):
 
 
 def test_doctor_lists_every_dependency(root):
-    needed = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    lines = (root / "ShuffleMixerCore" / "requirements.txt").read_text().splitlines()
+    needed = [line for line in lines if line and not line.startswith("#")]
     listed = {entry.split()[0] for entry in dict(report([], "cpu"))["Packages"].split(", ")}
     assert listed == {requirement.partition(">")[0] for requirement in needed}
 
@@ -39,9 +39,12 @@ def test_doctor_lists_every_dependency(root):
         ("SimpleITK", "2.4.0", True),
     ],
 )
-def test_doctor_says_when_an_installed_version_is_excluded(monkeypatch, package, version, supported):
-    installed = metadata.version
-    monkeypatch.setattr(metadata, "version", lambda name: version if name == package else installed(name))
+def test_doctor_says_when_an_installed_version_is_excluded(
+    monkeypatch, tmp_path, package, version, supported
+):
+    (tmp_path / f"{package}-0.dist-info").mkdir()
+    (tmp_path / f"{package}-0.dist-info" / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
     entries = dict(report([], "cpu"))
     assert ("Unsupported" not in entries) == supported
     if not supported:
@@ -56,7 +59,7 @@ def test_doctor_names_the_package_of_a_missing_decoder(root):
     ).stdout
     text = " ".join(text.split())
     assert "Cannot decode JPEG 2000, HTJ2K" in text
-    assert "--upgrade pillow" in text
+    assert 'install "pillow" --upgrade' in text
 
 
 @without_gpu
@@ -82,5 +85,5 @@ def test_doctor_runs_with_every_package_missing(root):
         subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.split()
     )
     assert "torch missing" in text
-    assert 'pip install "torch>=' in text
+    assert re.search('pip install ("[^"]+" )*"torch>=', text)
     assert "PyTorch does not load" in text
