@@ -23,7 +23,7 @@ _KEEPING: dict[str, Any] = {
     "weight_decay": 0.0,
     "frozen_norms": 1.0,
     "class_balance": 0.2,
-    "distillation": 4.0,
+    "distillation": 1.0,
 }
 
 

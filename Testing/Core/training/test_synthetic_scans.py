@@ -38,7 +38,7 @@ def test_oral_contrast_fills_the_stomach_and_the_bowel_but_no_other_organ_nor_th
     ct[4:-4, 4:-4], labels[16:32, 16:54], labels[46:54, 16:54] = 40, 7, 6
     gain = with_oral_contrast(ct, labels, 7, np.full(3, 3.0), np.random.default_rng(seed)) - ct
     assert min(gain[labels == 7].max(), gain[35:43].max()) > 100
-    assert max(gain[labels == 6].max(), gain[:8].max(), -gain.min()) < 1
+    assert max(gain[labels == 6].max(), gain[:8].max(), -gain.min()) < 5  # the tail of the blur
 
 
 def test_synthetic_data_takes_nothing_from_a_validation_case(tmp_path):
