@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, so that `--help` needs no torch."""
 
 import argparse
+import errno
 import importlib
 import io
 import math
@@ -35,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See {self.prog} --help.")
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
-        print(end="", flush=True)  # raises a BrokenPipeError here, where `main` catches it
+        print(end="", flush=True)  # a closed pipe raises its error here, where `main` catches it
         super().exit(status, message)
 
 
@@ -286,6 +287,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    """Whether the reader, such as `head`, has gone. Windows calls that an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None and not sys.stdout.isatty()
+    return isinstance(error, BrokenPipeError)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit code: 0, 2 for a mistake in the input or the call, and 1 for any other failure."""
     # On Linux, huge pages spare torch many page faults. It reads the setting once, as it starts.
@@ -299,9 +307,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command = importlib.import_module(f"ShuffleMixerCore.commands.{module}")
         command.run(options)
         print(end="", flush=True)
-    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
-        return 1
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -314,6 +319,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Stopped.", file=sys.stderr)
         return 1
     except (ImportError, OSError) as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+            return 1
         if not (fault := loading_fault(error)):
             raise
         print(f"Error: {fault}", file=sys.stderr)

@@ -4,8 +4,7 @@ import copy
 import io
 import shutil
 import subprocess
-import sys
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
 import pydicom
@@ -171,5 +170,5 @@ def standard_violations(path):
 def dcmqi(tool, **options):
     """Runs one of dcmqi's programs."""
     arguments = [text for name, value in options.items() for text in (f"--{name}", str(value))]
-    run = subprocess.run([Path(sys.executable).with_name(tool), *arguments], capture_output=True, check=False)
+    run = subprocess.run([files("dcmqi") / "bin" / tool, *arguments], capture_output=True, check=False)
     assert run.returncode == 0, run.stderr

@@ -192,10 +192,14 @@ def release1(root, tmp_path):
     return folder
 
 
+exact_times = pytest.mark.skipif(os.name == "nt", reason="the stored times are finer than Windows' 100 ns")
+
+
 def masks(files):
     return {name: data for name, data in files.items() if name.endswith((".nii.gz", ".nrrd"))}
 
 
+@exact_times
 @pytest.mark.parametrize(
     ("name", "options"), [("results", []), ("results-fast", ["--format", "seg.nrrd", "--quality", "fast"])]
 )
@@ -222,6 +226,7 @@ def test_no_result_of_release_1_is_lost_when_its_scans_cannot_be_recognized(run,
     assert sorted(result.statuses) == ["done"] * 4 + ["failed"]
 
 
+@exact_times
 def test_a_second_cohort_is_refused_in_a_folder_of_release_1(run, release1, tmp_path):
     report = release1 / "results/reports/plain.nii.gz.json"
     described = json.loads(report.read_bytes()) | {"inputs": {"ct": str(release1 / "scans/plain.nii.gz")}}

@@ -79,7 +79,7 @@ def bad_files(tmp_path, scan_file, monkeypatch):
         ("scan.nii.gz --device gpu", "no device 'gpu'"),
         ("scan.nii.gz --quality high", "invalid choice"),
         ("scan.nii.gz --output mask.png", "format of mask.png"),
-        ("scan.nii.gz --output notes.txt/mask.nii.gz", "Cannot write notes.txt/mask.nii.gz"),
+        ("scan.nii.gz --output notes.txt/mask.nii.gz", f"Cannot write notes.txt{os.sep}mask.nii.gz"),
         ("scan.nii.gz --output empty.nii.gz", "it is a folder"),
         (f"scan.nii.gz --output {'x' * 300}.nii.gz", "Cannot write"),
         ("scan.nii.gz --output ./scan.nii.gz", "also an input"),

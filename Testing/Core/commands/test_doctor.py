@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ def test_doctor_names_the_versions_and_the_device(cli):
     result = cli("doctor", "--device", "cpu")
     text = " ".join(result.out.split())
     assert (result.code, "Remedy" in text) == (0, False)
-    assert f"torch {torch.__version__}" in text
+    assert f"torch {version('torch')}" in text
     assert "Decodes JPEG, JPEG-LS, JPEG 2000" in text
     assert "as requested" in text
 

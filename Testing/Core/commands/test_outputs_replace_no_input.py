@@ -41,8 +41,9 @@ def relative(file):
     ],
 )
 def test_an_output_that_would_replace_an_input_is_refused(
-    cli, ball_model, tmp_path, spelled, scan, option, target
+    cli, ball_model, tmp_path, monkeypatch, spelled, scan, option, target
 ):
+    monkeypatch.chdir(tmp_path.parent)  # no relative path leads to another drive
     shutil.copytree(ball_model, tmp_path / "model")
     save(phantom()[0], tmp_path / "scans/a.nii.gz")
     (tmp_path / "scans/dataset.json").write_text("{}")
