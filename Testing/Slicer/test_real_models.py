@@ -38,7 +38,7 @@ def dice(first, second):
 def upperAbdomen():
     """The example CT's lowest slices, which hold its organs and take less time."""
     scan = loadExampleCt()
-    slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan)[:16].copy())
+    slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan)[:14].copy())
     return scan
 
 

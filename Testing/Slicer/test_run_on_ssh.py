@@ -47,8 +47,9 @@ def logic(lab):
 
 
 def smallCt(name="Doe^Jane"):
+    """The liver's side of the example CT's lowest slices."""
     scan = loadExampleCt()
-    slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan)[:10].copy())
+    slicer.util.updateVolumeFromArray(scan, slicer.util.arrayFromVolume(scan)[:10, 28:102, 60:115].copy())
     scan.SetName(name)
     return scan
 
@@ -114,6 +115,7 @@ def test_results_equal_the_local_ones_while_no_name_leaves_and_nothing_stays(log
     assert len(lab.sessions()) == 1
 
 
+@pytest.mark.scores
 def test_bleeds_are_outlined_predicted_and_compared_there(logic, lab):
     logic.runOn(lab.python(tapped=True), "lab", agreed=True)
     before, after = made_up_head(spacing=(2, 2, 5)), made_up_head(spacing=(2, 2, 5), radii=(17, 22, 15))

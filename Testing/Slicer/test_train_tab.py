@@ -176,7 +176,7 @@ def test_a_run_outlives_the_scene_is_found_after_a_crash_and_its_model_teaches_t
 
 def test_next_to_review_opens_the_most_doubtful_scan_that_is_not_kept(tab, tmp_path):
     ct = read_volume(Path(EXAMPLE_CT))
-    scans = {"clear": ct.voxels[:, :, :12], "also": ct.voxels[:, :, 1:12]}
+    scans = {"clear": ct.voxels[60:115, 28:102, :12], "also": ct.voxels[60:115, 28:102, 1:12]}
     scans["noisy"] = scans["clear"] + np.random.default_rng(0).normal(0, 40, scans["clear"].shape).astype(
         np.int16
     )

@@ -26,6 +26,7 @@ EXAMPLES = [
 @pytest.fixture(scope="module")
 def example_files(tmp_path_factory):
     folder, ct = tmp_path_factory.mktemp("examples"), read_volume(example_scan())
+    ct = Volume(ct.voxels[:, :, :14], ct.affine)  # the slices with the organs
     save(ct, folder / "ct.nii.gz")
     store(slices(ct.with_voxels(ct.voxels.clip(-1024))), folder / "dicom")
     head = made_up_head((-28, 12, 5), spacing=(2.0, 2.0, 5.0))

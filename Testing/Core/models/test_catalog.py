@@ -39,7 +39,9 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
     assert all(text for entry, text in vars(card.provenance).items() if entry != "dice_without")
     spared = [channel.name for channel in card.channels if card.spares_a_channel]
     assert list(card.provenance.dice_without) == spared
-    recipe = re.search(rf"--recipe ({name}[\w-]*\.json) (--from [\w-]+ )?--steps", card.provenance.command)[1]
+    recipe = re.search(
+        rf"--recipe ({name}[\w-]*\.json) (--from [\w-]+ )?--(steps|minutes)", card.provenance.command
+    )[1]
     planned = apply_recipe(Plan(card), root / "Resources" / "Recipes" / recipe).model
     # A recipe names a stage's model where training leaves it, and the card where it was copied to.
     assert replace(planned, preprocessing=card.preprocessing) == card
@@ -75,7 +77,14 @@ def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, na
     ("name", "scan", "truth", "values", "least"),
     [
         ("abdomen", "abdomen/imagesTr/img0027.nii.gz", "abdomen/labelsTr/label0027.nii.gz", [6], 0.93),
-        ("brain-tumor", BRAIN, f"{BRAIN}/Brats18_CBICA_AOZ_1_seg.nii.gz", [1, 2, 4], 0.8),
+        pytest.param(
+            "brain-tumor",
+            BRAIN,
+            f"{BRAIN}/Brats18_CBICA_AOZ_1_seg.nii.gz",
+            [1, 2, 4],
+            0.8,
+            marks=pytest.mark.scores,
+        ),
         ("hippocampus", "hippocampus/imagesTr/" + CROP, "hippocampus/labelsTr/" + CROP, [1, 2], 0.85),
     ],
 )
