@@ -38,7 +38,7 @@ jobs:
       - name: Install the core and its test tools
         # Not the whole `test` extra, which holds Slicer's libraries for the module's tests.
         run: |
-          grep -oE '(dcmqi|monai|pypdfium2|pytest|pytest-xdist)==[0-9.]+' pyproject.toml > "$RUNNER_TEMP/tools.txt"
+          grep -oE '(dcmqi|import-linter|monai|pypdfium2|pytest|pytest-xdist)==[0-9.]+' pyproject.toml > "$RUNNER_TEMP/tools.txt"
           python -m pip install --editable . setuptools --requirement "$RUNNER_TEMP/tools.txt"
       - name: Test
         run: python -m pytest Testing/Core -m 'not scores and not peers' --numprocesses logical --dist worksteal

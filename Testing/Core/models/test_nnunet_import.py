@@ -296,8 +296,9 @@ def refusal(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(empty))
 
     def run(source, *options):
+        before = set(empty.iterdir())  # on Windows, pytest's files for the captured output have names
         result = cli("import-nnunet", source, "--output", empty / "out" / "model", *options)
-        assert (result.code, list(empty.iterdir())) == (2, []), result.err
+        assert (result.code, set(empty.iterdir())) == (2, before), result.err
         assert str(empty) not in result.err
         return result.err
 

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import nibabel
@@ -191,8 +192,8 @@ def test_every_fault_of_every_case_is_listed_at_once(tmp_path):
     with pytest.raises(FaultsError) as refusal:
         survey([find_dataset(tmp_path)], SILENT)
     expected = [
-        "imagesTr/case0.nii.gz: No such file",
-        "labelsTr/case0.nii.gz: No such file",
+        f"imagesTr{os.sep}case0.nii.gz: No such file",
+        f"labelsTr{os.sep}case0.nii.gz: No such file",
         "case1.nii.gz does not overlap",
         "case2.nii.gz has NaN",
         "case2.nii.gz holds the stray value 7, 28",

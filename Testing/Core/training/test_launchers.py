@@ -44,7 +44,8 @@ def script(root):
 
 
 def in_slicer(script, folder, *arguments, flags=()):
-    command = [sys.executable, *flags, "-c", SLICER, os.path.relpath(script, folder), *map(str, arguments)]
+    name = os.path.relpath(script, folder) if script.drive == folder.drive else script
+    command = [sys.executable, *flags, "-c", SLICER, name, *map(str, arguments)]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
