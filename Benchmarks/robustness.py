@@ -97,12 +97,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", choices=("abdomen", "brain-tumor"))
     parser.add_argument("--model", help="a folder, in place of the built-in model")
+    parser.add_argument("--most", type=int, help="take only this many validation cases")
     options = parser.parse_args()
     model = load_model(find_model(options.model or options.data))
     dataset = find_dataset(DATA / SETS.get(options.data, options.data))
     card, rng, rows = model.card, np.random.default_rng(7), dict[str, list[list[float]]]()
     names, is_ct = {label.value: label.name for label in card.labels}, card.modality == "CT"
-    for case in (case for case in dataset.cases if case.split == "validation"):
+    for case in [case for case in dataset.cases if case.split == "validation"][: options.most]:
         volumes, truth = bind(dataset, card).load(case)
         true, spacing = in_ras(Volume(truth, next(iter(volumes.values())).affine))
         scan = [in_ras(volume)[0] for volume in volumes.values()], true.astype(np.uint8), spacing
