@@ -1,4 +1,4 @@
-"""The scores of `abdomen` on unseen scans: organs, livers with tumors, the heart, slabs and heads."""
+"""The scores of `abdomen` on unseen scans: organs, livers with tumors, the heart, slabs, tilts and heads."""
 
 import argparse
 import csv
@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from measuring import DATA
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from scoring import dice_per_target
 from trial import Trial
 
@@ -20,6 +22,7 @@ from ShuffleMixerCore.training.data.discovery import find_dataset
 
 SPLEEN, LIVER = 1, 6
 SLABS_MM = (40, 70, 100)
+TILTS = (("z", 25), ("z", 40), ("x", 30))  # about an axis of RAS, in degrees
 
 
 def labeled(data: str, names: list[str]) -> list[tuple[str, Volume, np.ndarray]]:
@@ -65,6 +68,22 @@ def slabs(trial: Trial, options: argparse.Namespace) -> None:
             print(f"{name}, {mm} mm: liver {liver:.3f}, spleen {spleen:.3f}", flush=True)
 
 
+def tilts(trial: Trial, options: argparse.Namespace) -> None:
+    """The scan and its labels on a turned grid with a right header. The patient lies as before."""
+    for name, scan, truth in labeled("btcv", options.cases):
+        center = scan.affine[:3] @ (*np.divide(scan.voxels.shape, 2), 1)
+        for axis, degrees in TILTS:
+            turn = np.eye(4)
+            turn[:3, :3] = Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
+            turn[:3, 3] = center - turn[:3, :3] @ center
+            to_scan = np.linalg.solve(scan.affine, turn @ scan.affine)
+            voxels = ndimage.affine_transform(scan.voxels, to_scan, order=1, cval=scan.voxels.min())
+            true = ndimage.affine_transform(truth, to_scan, order=0)
+            title, turned = f"{name} {degrees} about {axis}", Volume(voxels, turn @ scan.affine)
+            drawn = trial.run(title, {"ct": turned}, true).labels.voxels
+            print(f"{title}: {np.nanmean(dice_per_target(trial.model.card, drawn, true)):.3f}", flush=True)
+
+
 def chests(trial: Trial, options: argparse.Namespace) -> None:
     print("slicerio:", trial.run("slicerio", {"ct": read_volume(example_scan())}).volumes_ml)
     scan, mask = (read_volume(options.diffdrr / name) for name in ("cxr.nii.gz", "mask.nii.gz"))
@@ -85,7 +104,7 @@ def heads(trial: Trial, _: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    trials = {each.__name__: each for each in (organs, livers, slabs, chests, heads)}
+    trials = {each.__name__: each for each in (organs, livers, slabs, tilts, chests, heads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="+", choices=trials)
     parser.add_argument("--model", default="abdomen", help="a folder, in place of the built-in model")

@@ -18,9 +18,6 @@ from ShuffleMixerCore.segmentation.one_case import Report
 # The digest of a built-in model's weights -> that of release 1's card followed by them.
 # The cards have changed since, but the same weights still give the same masks.
 _BUILT_IN = {
-    "8a6a63dce9ca3f8b87c04d5a0ca4edd0a2461c920d71f18279a2fb2cf77fb1b9": (
-        "18e00b881e50298fac01daf3436f9e12fcdbb561b4a41830e43616e47a0c510b"
-    ),
     "fdbe5309fa16dde7d054b8e148db8cb5326c97166b6d550ff56d23c133a67189": (
         "1915d8072220166fd11528cd24e71ec5be7522b7ff462dc1f66076c72f651def"
     ),

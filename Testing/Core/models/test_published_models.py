@@ -29,7 +29,9 @@ from ShuffleMixerCore.segmentation.pipeline import segment
 FULL_SIZE = bool(os.environ.get("SHUFFLEMIXER_FULL_SIZE"))
 # In patches. Each scan needs several along one axis and padding along another.
 EXTENTS = {"monai-spleen": (1.9, 1.2, 0.8), "monai-brats": (1, 1, 155 / 160) if FULL_SIZE else (1.4, 1, 0.9)}
-LEAST_VOXELS = 205  # so that one tie, which rounding decides and which covers four voxels, keeps a Dice of 0.99
+LEAST_VOXELS = (
+    205  # so that one tie, which rounding decides and which covers four voxels, keeps a Dice of 0.99
+)
 
 
 def scan(name, card, patch_size):
