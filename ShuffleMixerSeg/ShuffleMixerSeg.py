@@ -47,9 +47,9 @@ class ShuffleMixerSegWidget(ScriptedLoadableModuleWidget):
         for panel in self.panels.values():
             self.tabs.addTab(panel.widget, panel.title)
         self.tabs.connect("currentChanged(int)", self.enter)
-        self.layout.addWidget(self.tabs)
         self.runOn = RunOnView(self.logic)
-        self.layout.addWidget(self.runOn.widget)
+        self.layout.addWidget(self.runOn.widget)  # first, since the tabs are as tall as the tallest
+        self.layout.addWidget(self.tabs)
 
     def enter(self) -> None:
         """Only the tab in front is entered."""

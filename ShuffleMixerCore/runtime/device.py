@@ -11,7 +11,7 @@ import torch
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.memory import reuse_freed_memory
 
-_HOW_TO_INSTALL = "as pytorch.org describes, or in Slicer's PyTorch Utils module"
+_HOW_TO_INSTALL = "as pytorch.org describes, or for Slicer's own Python in its PyTorch Utils module"
 # cuDNN passes over each algorithm whose workspace does not fit, and says only this when none is left.
 _NO_ENGINE = "unable to find an engine|Unable to find a valid cuDNN algorithm"
 

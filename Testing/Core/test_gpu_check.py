@@ -4,6 +4,7 @@ import getpass
 import importlib.util
 import platform
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,7 @@ def test_without_a_gpu_it_says_why_writes_the_file_and_fails(gpu_check, capsys):
     for told in (capsys.readouterr().out, text):
         assert "CUDA" in told.partition("GPU: FAILED")[2].splitlines()[0]
         assert "no test or benchmark was run" in told
-    assert f"torch {torch.__version__}" in text
+    assert f"torch {version('torch')}" in text
 
 
 def test_with_a_gpu_it_holds_each_result(gpu_check, monkeypatch):

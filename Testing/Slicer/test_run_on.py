@@ -65,6 +65,17 @@ def test_an_unfit_python_is_explained_and_the_next_click_works(logic, tmp_path, 
     assert logic.segment(addScan(), "organs").volumesMl["Liver"] == pytest.approx(12)
 
 
+def test_apply_says_whether_the_place_works_and_an_old_error_goes(panel, tmp_path, monkeypatch):
+    section = panel.runOn("python", python=program(tmp_path / "broken", "exit 9"))
+    application.waitUntil(lambda: "cannot run ShuffleMixer" in section.shown("status"))
+    assert panel.segment(addScan()) is None
+    monkeypatch.setenv("HOME", str(tmp_path))
+    program(tmp_path / "python", f"exec {sys.executable} {echo_worker.__file__}")
+    panel.runOn("python", python='"~/python"')
+    application.waitUntil(lambda: section.shown("status").startswith("It works. Device: "))
+    assert (panel.shown("status"), panel.logic.place.python) == ("", str(tmp_path / "python"))
+
+
 def test_a_python_that_is_not_there_is_refused_also_when_it_goes_later(panel, tmp_path):
     assert "There is no program" in panel.runOn("python", python=str(tmp_path)).shown("status")
     assert panel.shown("place") == ""
@@ -88,7 +99,7 @@ def test_each_host_is_agreed_to_once_and_is_shown_beside_every_button_that_sends
     ] * 2
     assert section.ui.runOnSection.text == "Run on: ann@gpu"
     for name in ("Segment", "Compare", "Growth"):
-        assert panel.tab(name).shown("place") == "Runs on ann@gpu, which gets the voxels."
+        assert panel.tab(name).shown("place") == "Runs on ann@gpu, to which the scan is sent."
     assert "ann@gpu" in panel.tab("Growth").ui.comparePlaceLabel.text
     with pytest.raises(InputError, match="would be sent to other"):
         panel.logic.runOn(host="other")

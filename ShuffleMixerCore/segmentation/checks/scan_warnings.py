@@ -160,7 +160,7 @@ def _clipped(volume: Volume, card: ModelCard) -> Iterator[Finding]:
             Kind.CLIPPED,
             f"{volume.name} is clipped {' and '.join(ends)} HU, and the model {card.name} reads "
             f"{normalization.low:g} to {normalization.high:g} HU. "
-            "Expect a wrong mask; use the unclipped scan.",
+            "The mask may be wrong; use the unclipped scan.",
         )
 
 

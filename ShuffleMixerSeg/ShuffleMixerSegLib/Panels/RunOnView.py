@@ -1,5 +1,6 @@
-"""The collapsed section Run on, below the tabs."""
+"""The collapsed section Run on, above the tabs."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,11 @@ class RunOnView:
         self._run.cleanup()
 
     def _draft(self) -> Place:
-        python, host = self.ui.pythonEdit.text.strip(), self.ui.hostEdit.text.strip()
-        return {"slicer": Place(), "python": Place(python), "host": Place(python or "python3", host)}[
-            self._kind
-        ]
+        # Windows' "Copy as path" puts quotes around it.
+        python, host = self.ui.pythonEdit.text.strip().strip('"'), self.ui.hostEdit.text.strip()
+        if self._kind == "host":
+            return Place(python or "python3", host)
+        return Place(os.path.expanduser(python)) if self._kind == "python" else Place()  # noqa: PTH111
 
     def _onKind(self) -> None:
         self._drafts[self._kind], self._kind = self.ui.pythonEdit.text, self.ui.placeSelector.currentData
@@ -74,10 +76,24 @@ class RunOnView:
             if place.host and place.host not in agreedHosts() and not _agrees(place.host):
                 return
             self._logic.runOn(place.python, place.host, agreed=True)
+            self._try(place)
         except InputError as error:
             self._run.say(str(error), isError=True)
-        else:
-            self._run.say("")
+
+    def _try(self, place: Place) -> None:
+        """Starts the worker there, so that a mistake shows where it was made."""
+
+        def say(message: str, isError: bool = False) -> None:
+            if self._logic.place == place:
+                self._run.say(message, isError)
+
+        say("")
+        if place.python and not self._logic.missingPackages():
+            say("Checking...")
+            self._logic.describeDevice(
+                lambda device: say(f"It works. Device: {device}"),
+                onError=lambda error: say(error, isError=True),
+            )
 
     def _onSetUp(self) -> None:
         question = (
@@ -117,7 +133,8 @@ class RunOnView:
 def _agrees(host: str) -> bool:
     return slicer.util.confirmOkCancelDisplay(
         f"Send scans to {host}?\n\nWith each run, the scan's voxels and their positions leave this computer "
-        "through your own ssh, and so does a model that you added. They are removed there afterward. Names "
+        "through your own ssh. So do a model that you added and, for training, the kept cases with the names "
+        "of their structures. All are removed there afterward. The names of patients and files "
         "and DICOM headers are never sent, but the voxels can identify a patient, as a face does.\n\n"
         f"Agree only if patient data may be processed on {host}. You are asked once for each computer."
     )

@@ -34,7 +34,7 @@ class RunView:
             getattr(ui, named(name)) for name in ("cancelButton", "progressBar", "statusLabel")
         )
         self._placeLabel = getattr(ui, named("placeLabel"), None)
-        self._ui = ui
+        self._ui, self._place = ui, logic.place
         self._job: Job | None = None
         self._checkedDevice: str | None = None
         self._cancelButton.connect("clicked()", self._onCancel)
@@ -69,9 +69,11 @@ class RunView:
     def showPlace(self) -> None:
         place = self._logic.place
         if self._placeLabel is not None:
-            where = f"on {place.host}, which gets the voxels" if place.host else f"in {place.python}"
+            where = f"on {place.host}, to which the scan is sent" if place.host else f"in {place.python}"
             self._placeLabel.text, self._placeLabel.visible = f"Runs {where}.", bool(place.python)
-        self._checkedDevice = None
+        if place != self._place and not self.busy:
+            self.say("")  # an error of the last place would seem to be one of this
+        self._place, self._checkedDevice = place, None
 
     def run(self, start: Callable[[], Job], onSuccess: Callable[[Any], None]) -> None:
         self.withPackages(lambda: self.start(start, onSuccess))

@@ -81,7 +81,8 @@ class SegmentLogic(MeasureLogic):
             return None
         return (
             f"A batch reads this computer's folders, whose names and DICOM headers are not sent to {host}. "
-            f'Choose this computer under "Run on", or run "shufflemixer batch" on {host}, on its own folders.'
+            f'Choose a Python of this computer under "Run on", or run "shufflemixer batch" on {host}, on its '
+            "own folders."
         )
 
     def batch(self, *arguments: Any, **options: Any) -> BatchResult:

@@ -48,8 +48,8 @@ class Place:
             Address(self.host, self.python)
         elif self.python and not (Path(self.python).is_absolute() and shutil.which(self.python)):
             raise InputError(
-                f'There is no program {self.python}. Under "Run on", choose the file python (python.exe on '
-                "Windows) of an environment, or let the panel set one up."
+                f'There is no program {self.python}. Under "Run on", give the full path of an environment\'s '
+                "python (python.exe on Windows), or let the panel set one up."
             )
 
     def command(self) -> tuple[list[str], dict[str, str]]:

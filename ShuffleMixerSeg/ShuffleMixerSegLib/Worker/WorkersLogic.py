@@ -102,12 +102,19 @@ class WorkersLogic(ScriptedLoadableModuleLogic):
         except InputError as error:
             listen(messages.ErrorEvent(str(error)))
 
-    def describeDevice(self, callback: Callable[[str], None], device: str = "auto") -> None:
+    def describeDevice(
+        self,
+        callback: Callable[[str], None],
+        device: str = "auto",
+        onError: Callable[[str], None] | None = None,
+    ) -> None:
         """Start the worker, and later tell `callback` which device a run would use and why."""
 
         def listen(event: messages.Event) -> None:
             if isinstance(event, messages.DeviceResult):
                 callback(event.device)
+            elif isinstance(event, messages.ErrorEvent) and onError:
+                onError(event.message)
             elif isinstance(event, messages.ErrorEvent):
                 callback(f"unknown. {event.message}")
 
