@@ -1,7 +1,7 @@
 """What a user does in the tab Train."""
 
-import qt
 import slicer
+from PySide6 import QtCore
 from Support.phantoms import phantom
 
 from .application import settle, waitUntil
@@ -23,7 +23,9 @@ class TrainTab(Panel):
     def keep(self, *names):
         for row, text in enumerate(self.offered()):
             isTicked = text.removesuffix(" (absent from this scan)") in names
-            self.ui.checkedList.item(row).setCheckState(qt.Qt.Checked if isTicked else qt.Qt.Unchecked)
+            self.ui.checkedList.item(row).setCheckState(
+                QtCore.Qt.CheckState.Checked if isTicked else QtCore.Qt.CheckState.Unchecked
+            )
         return self.act("keepButton")
 
     def act(self, button, prefix="keep"):
