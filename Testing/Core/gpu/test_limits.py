@@ -69,6 +69,7 @@ def test_the_plans_patch_shrinks_with_the_number_of_labels(simulate, ball_data, 
     assert (plan.model.patch_size, plan.optimization.batch) == ((edge,) * 3, 2)
 
 
+@pytest.mark.scores
 def test_the_plans_bytes_per_voxel_cover_a_pass_with_104_partial_labels(simulate):
     with simulate():
         gpu = choose_device()
