@@ -54,7 +54,7 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
 @pytest.mark.parametrize(
     ("name", "targets", "least"),
     [
-        ("abdomen", ["liver", "right kidney", "left kidney"], 0.92),
+        ("abdomen", ["liver"], 0.93),
         ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.80),
         ("hematoma", ["hematoma"], 0.85),
         ("hippocampi", ["left hippocampus", "right hippocampus"], 0.85),

@@ -13,6 +13,7 @@ from scipy import ndimage
 from Support import phantoms
 from Support.cards import changed
 from Support.monai_pipelines import PIPELINES, swin_unetr
+from Support.windows import IS_WINDOWS
 
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models import library
@@ -29,9 +30,8 @@ from ShuffleMixerCore.segmentation.pipeline import segment
 FULL_SIZE = bool(os.environ.get("SHUFFLEMIXER_FULL_SIZE"))
 # In patches. Each scan needs several along one axis and padding along another.
 EXTENTS = {"monai-spleen": (1.9, 1.2, 0.8), "monai-brats": (1, 1, 155 / 160) if FULL_SIZE else (1.4, 1, 0.9)}
-LEAST_VOXELS = (
-    205  # so that one tie, which rounding decides and which covers four voxels, keeps a Dice of 0.99
-)
+# Under Wine one small class differs from MONAI's, by about as much as one tie that rounding decides.
+LEAST_VOXELS = 205 if IS_WINDOWS else 100
 
 
 def scan(name, card, patch_size):
