@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from measuring import DATA
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from scoring import dice_per_target
 from trial import Trial
@@ -17,6 +16,7 @@ from ShuffleMixerCore.commands.synthesize_trunks import UNSEEN_HEADS
 from ShuffleMixerCore.evaluation.metrics import dice
 from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.imaging.grids import cropped
+from ShuffleMixerCore.imaging.resampling import onto_grid
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.training.data.discovery import find_dataset
 
@@ -76,10 +76,10 @@ def tilts(trial: Trial, options: argparse.Namespace) -> None:
             turn = np.eye(4)
             turn[:3, :3] = Rotation.from_euler(axis, degrees, degrees=True).as_matrix()
             turn[:3, 3] = center - turn[:3, :3] @ center
-            to_scan = np.linalg.solve(scan.affine, turn @ scan.affine)
-            voxels = ndimage.affine_transform(scan.voxels, to_scan, order=1, cval=scan.voxels.min())
-            true = ndimage.affine_transform(truth, to_scan, order=0)
-            title, turned = f"{name} {degrees} about {axis}", Volume(voxels, turn @ scan.affine)
+            grid = Volume(scan.voxels, turn @ scan.affine)
+            turned = grid.with_voxels(onto_grid(scan, grid, scan.voxels.min())[0])
+            true = onto_grid(scan.with_voxels(truth), grid, 0, order=0)[0].astype(truth.dtype)
+            title = f"{name} {degrees} about {axis}"
             drawn = trial.run(title, {"ct": turned}, true).labels.voxels
             print(f"{title}: {np.nanmean(dice_per_target(trial.model.card, drawn, true)):.3f}", flush=True)
 

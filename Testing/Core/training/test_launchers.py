@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from Support.launching import FREQUENT_CHECKPOINTS
 
 from ShuffleMixerCore.models.card import read_card
 
@@ -28,13 +29,6 @@ try:
 except Exception:
     pass
 os._exit(99)  # Slicer would stay open
-"""
-FREQUENT_CHECKPOINTS = """
-import sys
-from ShuffleMixerCore.commands.cli import main
-from ShuffleMixerCore.training import loop
-loop.CHECKPOINT_SECONDS = 0
-sys.exit(main(sys.argv[1:]))
 """
 
 

@@ -7,15 +7,8 @@ import time
 
 import safetensors.torch
 import torch
+from Support.launching import FREQUENT_CHECKPOINTS
 from Support.windows import open_in_excel
-
-FREQUENT_CHECKPOINTS = """
-import sys
-from ShuffleMixerCore.commands.cli import main
-from ShuffleMixerCore.training import loop
-loop.CHECKPOINT_SECONDS = 0
-sys.exit(main(sys.argv[1:]))
-"""
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one_while_its_log_is_open(
