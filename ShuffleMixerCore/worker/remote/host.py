@@ -166,12 +166,14 @@ def _worker_in(folder: Path) -> Iterator[subprocess.Popen]:
 
 
 def main() -> None:
-    incoming, outgoing = (os.fdopen(*each) for each in zip(private_streams(), ("rb", "wb"), strict=True))
+    reading, writing = private_streams()
+    incoming, outgoing = os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
     lacking = unmet()
     outgoing.write(b"\n" + frames.MARK)  # a login script may have printed something before
     hello = {"kind": "hello", "version": frames.version(), "lacking": lacking, "python": sys.executable}
     Frame(hello).write(outgoing)
-    if lacking:
+    # Slicer hangs up on another version. Nothing is made or started here before it goes on.
+    if lacking or not incoming.peek(1):
         return
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit("It was told to stop."))

@@ -16,6 +16,7 @@ from ShuffleMixerCore.worker.remote.frames import Frame
 from ShuffleMixerCore.worker.remote.parcel import Parcel
 
 IMPATIENT = "from ShuffleMixerCore.worker.remote import host; host.IDLE_SECONDS = 0.5; host.main()"
+on_posix = pytest.mark.skipif(os.name == "nt", reason="the other computer runs Linux or macOS")
 
 
 def wait_until(condition):
@@ -25,7 +26,17 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the other computer runs Linux or macOS")
+@on_posix
+def test_nothing_is_made_for_a_slicer_that_hangs_up_after_the_greeting(root, tmp_path):
+    os.utime(tmp_path, (0, 0))
+    command = [sys.executable, "-m", "ShuffleMixerCore.worker.remote.host"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, cwd=root, env=environment, input=b"", capture_output=True, check=True)
+    assert frames.MARK in done.stdout
+    assert tmp_path.stat().st_mtime == 0
+
+
+@on_posix
 @pytest.mark.parametrize("finished", [False, True])
 def test_a_connection_that_dies_unnoticed_leaves_nothing(root, tmp_path, finished):
     sent = io.BytesIO()
