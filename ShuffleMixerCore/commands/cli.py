@@ -290,7 +290,10 @@ def _parser() -> argparse.ArgumentParser:
 def _is_closed_pipe(error: Exception) -> bool:
     """Whether the reader, such as `head`, has gone. Windows calls that an invalid argument."""
     if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
-        return error.filename is None and not sys.stdout.isatty()
+        try:
+            print(flush=True)
+        except OSError:
+            return True
     return isinstance(error, BrokenPipeError)
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from ShuffleMixerCore.commands.terminal import terminal_progress
 from ShuffleMixerCore.models.card import RESEARCH_ONLY, read_card
 from ShuffleMixerCore.models.library import find_model
-from ShuffleMixerCore.models.volumetry import NOT_ASSESSED
+from ShuffleMixerCore.models.volumetry import CONFIDENCE_MEANING, NOT_ASSESSED, confidence_text
 from ShuffleMixerCore.reporting import wording
 from ShuffleMixerCore.reporting.case import measure_case, scan_at
 from ShuffleMixerCore.reporting.measurements import Measurements
@@ -27,16 +27,20 @@ def run(options: Namespace) -> None:
             options.patient,
             dict(options.name),
         )
-    _print(report.measurements)
+    card = report.segments.card
+    _print(report.measurements, card.expects.min_confidence if card else 0)
     print(
         f"Wrote {', '.join(map(str, options.output))}. {RESEARCH_ONLY}" if options.output else RESEARCH_ONLY
     )
 
 
-def _print(measurements: Measurements) -> None:
+def _print(measurements: Measurements, min_confidence: float) -> None:
     rows = [["", "mL", "diameters, mm", measurements.intensity_unit or "intensity", ""]]
     for each in measurements.structures:
-        rows.append(wording.structure_cells(each, measurements.structures))
+        *cells, notes = wording.structure_cells(each, measurements.structures)
+        if each.confidence is not None:
+            notes = f"confidence {confidence_text(each.confidence, min_confidence)}  {notes}"
+        rows.append([*cells, notes])
         rows += [
             [f"  {name}", *cells] for name, *cells in wording.lesion_cells(each, measurements.structures)
         ]
@@ -45,3 +49,5 @@ def _print(measurements: Measurements) -> None:
     for name, *figures, notes in rows:
         aligned = (text.rjust(width) for text, width in zip(figures, widths[1:-1], strict=True))
         print("  ".join(("".join(filter(str.isprintable, name)).ljust(widths[0]), *aligned, notes)).rstrip())
+    if any(each.confidence is not None for each in measurements.structures):
+        print(CONFIDENCE_MEANING)

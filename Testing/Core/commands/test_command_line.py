@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 import SimpleITK as sitk
 from Support.phantoms import dice, phantom, save
 
+from ShuffleMixerCore.commands.cli import main
 from ShuffleMixerCore.files.reading import read_volume
 
 
@@ -129,6 +131,16 @@ def test_a_reader_that_stops_early_gets_no_traceback(root, command, unbuffered):
             stderr=subprocess.PIPE,
         )
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_on_windows_an_invalid_argument_is_no_closed_pipe_while_the_reader_is_there(monkeypatch):
+    def fail(_options):
+        monkeypatch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("ShuffleMixerCore.commands.models.run", fail)
+    with pytest.raises(OSError, match="Invalid argument"):
+        main(["models"])
 
 
 def test_each_listed_card_has_its_text_in_one_column(cli):

@@ -114,6 +114,10 @@ def test_our_seg_nrrd_keeps_the_confidence_of_what_was_not_edited(
     saved["voxels"][2, 2, 2] = 4
     slicerio.write_segmentation(str(path), saved)
     assert states() == [(False, confidence["bright ball"]), (True, None)]
+    bright, dim = (
+        line for line in cli("measure", scan_file, "--labels", path).out.splitlines() if "ball" in line
+    )
+    assert (f"confidence {confidence['bright ball']:.2f}" in bright, "confidence" in dim) == (True, False)
     result = cli("measure", scan_file, "--labels", path, "--model", "abdomen")
     assert (result.code, "was made by the model balls" in result.err) == (2, True)
 
