@@ -7,7 +7,7 @@ first use, so importing this package loads neither torch nor numpy. The subpacka
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GrowthResult",

@@ -7,7 +7,11 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("Benchmarks", "Docs", "Resources", "ShuffleMixerCore", "ShuffleMixerSeg", "Testing", ".ci")
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("Docs/**/*.md")), *sorted(ROOT.glob("Testing/**/*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("Docs/**/*.md")),
+    *sorted(ROOT.glob("Testing/**/*.md")),
+]
 CORE_FOLDERS = [path.parent.name for path in ROOT.glob("ShuffleMixerCore/*/__init__.py")]
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
