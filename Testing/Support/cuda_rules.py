@@ -10,12 +10,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 WAIT_WARNING = "called a synchronizing CUDA operation"  # as `torch.cuda.set_sync_debug_mode` words it
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 _TAKES_CPU_SCALARS = {"fill_", "masked_fill", "masked_fill_", "where", "_foreach_mul_", *_INDEXING}
 _WAITS = {"_local_scalar_dense", "equal", "nanmedian"}  # besides those whose output's shape depends on values
 _WAITS_FOR_A_VALUE = {"masked_fill", "masked_fill_", "index_fill", "index_fill_"}
+_PRODUCTS = {
+    getattr(torch.ops.aten, name).default
+    for name in ("convolution", "convolution_backward", "mm", "addmm", "bmm", "baddbmm")
+}
 _OWN_FILES = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
@@ -30,6 +35,16 @@ def tensors_in(values):
             yield value
         elif isinstance(value, list | tuple):
             yield from tensors_in(value)
+
+
+def _product(func, args, kwargs):
+    """Sums 16-bit inputs in float32, as a GPU does. Many CPUs only emulate them, and far more slowly."""
+    types = {tensor.dtype for tensor in tensors_in(args)}
+    if types not in ({torch.bfloat16}, {torch.float16}):
+        return func(*args, **kwargs)
+    (dtype,) = types
+    result = func(*tree_map_only(Tensor, Tensor.float, args), **kwargs)
+    return tree_map_only(Tensor, lambda tensor: tensor.to(dtype), result)
 
 
 class _Block:
@@ -102,7 +117,7 @@ class CudaRules(TorchDispatchMode):
             return func(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             to_gpu = self._check(func, args, kwargs)
-            result = func(*args, **kwargs)
+            result = _product(func, args, kwargs) if to_gpu and func in _PRODUCTS else func(*args, **kwargs)
             if to_gpu:
                 self.operations[func.overloadpacket.__name__] += 1
                 for tensor in tensors_in([result]):
