@@ -41,6 +41,7 @@ from ShuffleMixerCore.training.task import Scores, Task
 from ShuffleMixerCore.training.tasks import find_task
 
 _TRAINING_COST = 1.9  # training on a patch takes this many times as long as inference on it
+_FEW_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ def train(
         )
         if not context.is_rank_zero:
             return None
+        if run.budget.minutes and position.step < _FEW_STEPS:
+            progress.warn(
+                f"The run had time for only {position.step} step{'s' * (position.step > 1)}, and learned "
+                "next to nothing. Train again with more minutes."
+            )
         save_model(Model(run.plan.model, network), folder)
         write_curves(position.log, folder / CURVES_FILE)
         compared = None

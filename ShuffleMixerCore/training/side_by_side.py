@@ -11,6 +11,8 @@ FORMAT_VERSION = 1
 HEADINGS = ("Structure", "Old", "New", "Cases", "Same as old")
 _ENOUGH_PATIENTS = 5
 _DRIFT = 0.8  # the agreement under which a structure has not been kept
+_NOT_LEARNED = 0.1  # Dice
+_WORSE = 0.05  # Dice, against the old model's
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class SideBySide:
             )
         elif rare := [row.name for row in self.rows if 0 < row.cases < _ENOUGH_PATIENTS]:
             remarks.append(f"Too few held-out cases to tell for: {', '.join(rare)}.")
+        scored = [(row.name, row.before or 0, row.after) for row in self.rows if row.after is not None]
+        if worse := [name for name, before, after in scored if after < before - _WORSE]:
+            remarks.append(f"The new model does worse than the old one on: {', '.join(worse)}.")
+        if missed := [name for name, _, after in scored if after < _NOT_LEARNED and name not in worse]:
+            remarks.append(
+                f"The new model all but misses: {', '.join(missed)}. Train for longer, or on more cases."
+            )
         if drifted := [row.name for row in self.rows if row.agreement is not None and row.agreement < _DRIFT]:
             remarks.append(
                 f"The new model draws these unlike the old one, and no label says which is right: "

@@ -402,6 +402,7 @@ class TwoDatesRequest(Request):
 class KeepResult(Result):
     case: str
     replaced: bool
+    would_drop: tuple[str, ...] = ()  # if there are any, `case` is as it was
 
 
 @dataclass(frozen=True)
@@ -413,6 +414,7 @@ class KeepRequest(Request):
     scans: dict[str, VolumeFile]  # by channel; the labels go on the first one's grid
     segments: tuple[SegmentFile, ...]
     absent: tuple[str, ...]  # the names of structures that the scan does not show
+    may_drop: bool = True  # whether it may replace a case that shows further structures
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.runtime.progress import Progress
 from ShuffleMixerCore.training.kept.changes import remove_cases, set_patients
 from ShuffleMixerCore.training.kept.index import INDEX_FILE, read_set
-from ShuffleMixerCore.training.kept.keeping import keep_case, scan_digest
+from ShuffleMixerCore.training.kept.keeping import WouldDropError, keep_case, scan_digest
 from ShuffleMixerCore.worker import messages
 from ShuffleMixerCore.worker.arrays import load_array, load_volume, save_array
 from ShuffleMixerCore.worker.segmented_scans import load_segment
@@ -44,7 +44,12 @@ def _keep(request: messages.KeepRequest, progress: Progress) -> messages.KeepRes
     if file.warp:  # so that the scan is recognized under another warp too
         digests.add(scan_digest(load_array(replace(file, warp=None))))
     segments = [load_segment(each, None) for each in request.segments]
-    case = keep_case(Path(request.folder), volumes, segments, request.absent, digests, progress)
+    try:
+        case = keep_case(
+            Path(request.folder), volumes, segments, request.absent, digests, progress, request.may_drop
+        )
+    except WouldDropError as refusal:
+        return messages.KeepResult(refusal.case, replaced=False, would_drop=refusal.structures)
     return messages.KeepResult(case.name, replaced=case.revision > 1)
 
 

@@ -20,6 +20,10 @@ class TrainTab(Panel):
         settle()
         return [self.ui.checkedList.item(row).text() for row in range(self.ui.checkedList.count)]
 
+    def ticked(self):
+        checked, rows = QtCore.Qt.CheckState.Checked.value, enumerate(self.offered())
+        return [text for row, text in rows if self.ui.checkedList.item(row).checkState() == checked]
+
     def keep(self, *names):
         for row, text in enumerate(self.offered()):
             isTicked = text.removesuffix(" (absent from this scan)") in names

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -16,12 +17,13 @@ from Host.train_user import BALLS, TrainTab, addBalls, keepBalls
 from Host.user import addGridTransform, addLinearTransform, addScan, draw, maskOf, segmentations, segmentNames
 from Host.widgets import ctkMessageBox
 from ShuffleMixerSegLib.Scene.Record import readRecord, segmentedVolumes
-from Support.phantoms import phantom, save
+from Support.phantoms import phantom, save, save_json
 from Support.sshd import descendants
 
 from ShuffleMixerCore.files.reading import read_volume
 from ShuffleMixerCore.imaging.volume import Volume
 from ShuffleMixerCore.models.card import read_card
+from ShuffleMixerCore.models.library import find_model
 from ShuffleMixerCore.runtime.errors import InputError
 
 
@@ -53,8 +55,8 @@ def test_only_what_is_ticked_is_kept_and_no_name(tab):
         False,
     )
     tab.keep(*BALLS)
-    assert tab.rows()[1] == ["case-0002", "2", "scoring", "dim ball, no bright ball"]
-    assert (tab.shown("missing"), tab.ui.trainButton.enabled) == ("", True)
+    assert tab.rows()[1] == ["case-0002", "2", "scoring", "no bright ball, dim ball"]
+    assert ("one patient" in tab.shown("missing"), tab.ui.trainButton.enabled) == (False, True)
     for path in (each for each in tab.folder.rglob("*") if each.is_file()):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert b"Doe" not in content + str(path.relative_to(tab.folder)).encode()
@@ -90,6 +92,85 @@ def test_transforms_are_applied_and_a_case_opens_as_it_was_shown(tab, warped):
     assert (read_volume(tab.folder / case.labels).voxels == 2).sum() == maskOf(
         opened, "dim ball", volume
     ).sum()
+
+
+@pytest.mark.parametrize("opened", [False, True])
+@pytest.mark.parametrize("change", ["renamed", "emptied", "deleted"])
+def test_a_tick_never_passes_from_a_segment_to_its_absence(tab, change, opened):
+    scan, node = addBalls(0)
+    tab.keep(*BALLS)
+    if opened:
+        node = tab.logic.training.open(tab.folder, "case-0001")
+        (scan,) = segmentedVolumes(node)
+    segments = node.GetSegmentation()
+    key = segments.GetSegmentIdBySegmentName("dim ball")
+    if change == "renamed":
+        segments.GetSegment(key).SetName("faint ball")
+    elif change == "emptied":
+        draw(node, "dim ball", np.zeros_like(maskOf(node, "dim ball", scan)), scan)
+    else:
+        segments.RemoveSegment(key)
+    assert ("dim ball (absent from this scan)" in tab.offered(), tab.ticked()) == (True, ["bright ball"])
+
+
+def test_a_script_that_spells_a_segment_otherwise_does_not_call_it_absent(tab):
+    tab.logic.training.keep(tab.folder, addBalls(0)[1], ["Dim_Ball"])
+    (case,) = tab.logic.training.cases(tab.folder)
+    assert case.checked_ml["dim ball"] > 0
+
+
+def test_replacing_asks_before_it_deletes_an_outline(tab):
+    addBalls(0)
+    tab.keep(*BALLS)
+    for answer, status, left in (
+        (qt.QMessageBox.Cancel, "case-0001 stays as it was.", "bright ball, dim ball"),
+        (qt.QMessageBox.Ok, "Replaced case-0001.", "dim ball"),
+    ):
+        ctkMessageBox._answers.append(answer)
+        assert (tab.keep("dim ball"), tab.rows()[0][3]) == (status, left)
+        assert "deletes its outline of bright ball." in ctkMessageBox._questions[-1]
+
+
+def test_another_scan_takes_the_ticks_away_and_is_asked_about(tab):
+    other, _ = addBalls(1, "other")
+    addBalls(0)
+    tab.keep(*BALLS)
+    tab.ui.scanSelector.setCurrentNode(other)
+    assert tab.ticked() == []
+    ctkMessageBox._answers.append(qt.QMessageBox.Cancel)
+    tab.keep(*BALLS)
+    assert 'made on "Doe^Jane". Keep it as the labels of "other"' in ctkMessageBox._questions[-1]
+    assert len(tab.rows()) == 1
+
+
+def test_a_new_segmentation_takes_over_from_a_chosen_one(tab):
+    first, _ = (addBalls(seed)[1] for seed in range(2))
+    settle()
+    tab.ui.segmentationSelector.setCurrentNode(first)
+    assert tab.keep(*BALLS) == "Kept as case-0001."
+    addBalls(2)
+    assert tab.keep(*BALLS) == "Kept as case-0002."
+
+
+def test_the_tab_says_beforehand_what_speaks_against_a_run(tab):
+    keepBalls(tab.logic, tab.folder, 3)
+    run = tab.folder / "runs" / "hippocampus-taught-1"
+    split = {"training": ["case-0001", "case-0003"], "validation": ["case-0002"]}
+    save_json({"budget": {"minutes": 1}, **split}, run / "run.json")
+    waitUntil(lambda: tab.ui.resumeButton.enabled)
+    assert tab.ui.modelSelector.currentData == "hippocampus"
+    assert "New to this model: bright ball, dim ball." in tab.shown("missing")
+    tab.choose("model", "brain-tumor")
+    assert ("the cases are single scans" in tab.shown("missing"), tab.ui.trainButton.enabled) == (True, False)
+
+    tab.select(1)
+    ctkMessageBox._answers.append(qt.QMessageBox.Ok)
+    tab.act("removeCaseButton")
+    assert "hippocampus-taught-1 can then not be resumed" in ctkMessageBox._questions[-1]
+    assert ("resumed without case-0002" in tab.shown("missing"), tab.ui.resumeButton.enabled) == (True, False)
+    shutil.copytree(find_model("hippocampus"), run, dirs_exist_ok=True)
+    assert "may have learned from case-0003" in tab.logic.training.cautions(tab.folder, run)[-1]
+    assert len(tab.logic.training.cautions(tab.folder, "hippocampus")) == 1
 
 
 def test_segments_that_miss_their_scan_are_refused(tab):

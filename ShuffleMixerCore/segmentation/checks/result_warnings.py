@@ -84,10 +84,10 @@ def result_warnings(
     measured = {label.value: measured[label.value] for label in named if label.value in measured}
     missing = [label.name for label in named if label.value in usual and label.value not in structures]
     if missing and kept is None:
-        each_one = "each" if len(missing) > 1 else "it"
+        which = "each" if len(missing) > 1 else "it"
         yield Finding(
             Kind.NOT_FOUND,
-            f"Not found: {', '.join(missing)}. Check whether {each_one} is outside the scan, absent or missed.",
+            f"Not found: {', '.join(missing)}. Check whether {which} is outside the scan, absent or missed.",
         )
     yield from _implausible_structures(
         [each for value, each in measured.items() if kept is None or value in kept], body

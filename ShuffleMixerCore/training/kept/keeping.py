@@ -25,6 +25,14 @@ _MIN_SHARE_INSIDE = 0.9
 _UNNAMED = re.compile(r"segment[_ ]?\d+|unnamed", re.IGNORECASE)
 
 
+class WouldDropError(Exception):
+    """The case to be replaced shows structures that its replacement does not."""
+
+    def __init__(self, case: str, structures: tuple[str, ...]) -> None:
+        super().__init__(case, structures)
+        self.case, self.structures = case, structures
+
+
 def scan_digest(voxels: np.ndarray) -> str:
     """Of [i, j, k]. It does not depend on the type in which the values are stored."""
     digest = hashlib.sha256(str(voxels.shape).encode())
@@ -40,6 +48,7 @@ def keep_case(
     absent: Sequence[str],
     digests: Collection[str],
     progress: Progress,
+    may_drop: bool = True,
 ) -> KeptCase:
     """`segments` and `absent` are all that was checked. A case with one of the `digests` is replaced."""
     scan = next(iter(volumes.values()))
@@ -50,6 +59,12 @@ def keep_case(
         others = [case for case in kept.cases if case is not earlier]
         if earlier:
             locks.enter_context(not_training(folder, f"Stop it before you replace {earlier.name}."))
+            drawn = {name_key(each.name) for each in segments if each.mask.count}
+            dropped = tuple(
+                name for name, ml in earlier.checked_ml.items() if ml and name_key(name) not in drawn
+            )
+            if dropped and not may_drop:
+                raise WouldDropError(earlier.name, dropped)
         if others and (ONLY_CHANNEL in others[0].channels) != (ONLY_CHANNEL in volumes):
             kind = "single scans" if ONLY_CHANNEL in others[0].channels else "named MR sequences"
             raise InputError(

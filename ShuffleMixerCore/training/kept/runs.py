@@ -28,6 +28,12 @@ class RunState:
     loss: Curve
     validation_loss: Curve
     scores: SideBySide | None
+    training: tuple[str, ...]  # the names of its cases
+    validation: tuple[str, ...]
+
+    def start_name(self) -> str:
+        """That of the model with which its line of runs began."""
+        return _NAME.sub(r"\1", self.folder.name)
 
 
 def next_run(folder: Path, start: str | None) -> Path:
@@ -58,10 +64,19 @@ def run_state(run: Path) -> RunState:
     except (KeyError, ValueError, TypeError):  # a spreadsheet has saved it; the next checkpoint restores it
         loss = held_out = ()
     try:
-        minutes, count = float(data["budget"]["minutes"]), len(data["validation"])
+        minutes = float(data["budget"]["minutes"])
+        training, validation = tuple(data["training"]), tuple(data["validation"])
     except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"{run / RUN_FILE} is damaged. Restore it, or train again.") from error
-    return RunState(run, minutes, loss[-1][0] if loss else 0.0, loss, held_out, _scores(run, count))
+    seconds, scores = loss[-1][0] if loss else 0.0, _scores(run, len(validation))
+    return RunState(run, minutes, seconds, loss, held_out, scores, training, validation)
+
+
+def cases_seen_by(model: Path, folder: Path) -> set[str]:
+    """For a model of this set's runs, the cases that it or an earlier run has trained on."""
+    runs = _runs(folder)
+    own = next((number for number, run in runs.items() if run.resolve() == model.resolve()), 0)
+    return {case for number, run in runs.items() if number <= own for case in run_state(run).training}
 
 
 def _scores(run: Path, held_out: int) -> SideBySide | None:

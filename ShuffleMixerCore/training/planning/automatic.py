@@ -65,7 +65,7 @@ def derive_plan(dataset: Dataset, facts: Sequence[CaseFacts], device: Device, ar
         regions=dataset.regions,
         expects=derive_expectations(facts, labels, is_ct),
         provenance=Provenance(
-            trained_on=f"{len(facts)} cases of a user's own data.",
+            trained_on=f"{len(facts)} case{'s' * (len(facts) > 1)} of a user's own data.",
             limits="Not tested on scans from another source than its training data.",
         ),
     )

@@ -158,7 +158,9 @@ def warn_of_changes(card: ModelCard, source: ModelCard, progress: Progress) -> N
         progress.warn(f"No label is named like one of {source.name}, so the last layer starts afresh.")
         return
     if new := [label.name for label in card.labels if label.value not in matches]:
-        progress.warn(f"{source.name} has no label for {', '.join(new)}, which start afresh.")
+        progress.warn(
+            f"{source.name} has no label for {', '.join(new)}, which start{'s' * (len(new) == 1)} afresh."
+        )
     if dropped := [label.name for label in source.labels if label not in matches.values()]:
         progress.warn(f"Unlike {source.name}, the new model will not segment {', '.join(dropped)}.")
 

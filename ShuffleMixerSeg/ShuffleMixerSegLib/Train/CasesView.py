@@ -1,5 +1,6 @@
 """The table of a training set's cases."""
 
+import html
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class CasesView:
             for row, cells in enumerate(rows):
                 for column, text in enumerate(cells):
                     table.setItem(row, column, qt.QTableWidgetItem(text))
+                table.item(row, len(cells) - 1).setToolTip(f"<qt>{html.escape(cells[-1])}</qt>")
             table.resizeColumnsToContents()
             fitHeightToRows(table, _MOST_ROWS)
         ui.casesSection.visible = bool(rows)
@@ -56,5 +58,7 @@ class CasesView:
 
 
 def _cells(case: KeptCase) -> tuple[str, ...]:
-    structures = ", ".join(name if ml else f"no {name}" for name, ml in case.checked_ml.items())
+    """What is absent comes first, where a narrow column does not cut it off."""
+    checked = sorted(case.checked_ml.items(), key=lambda each: each[1] > 0)
+    structures = ", ".join(name if ml else f"no {name}" for name, ml in checked)
     return case.name, str(case.patient), "scoring" if case.held_out else "training", structures

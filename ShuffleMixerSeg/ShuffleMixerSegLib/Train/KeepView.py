@@ -14,7 +14,10 @@ from ..Scene.Segments import measureSegments, segmentIdsByName
 
 
 class KeepView:
-    """The ticks are kept on the segmentation, and a model's next run into it clears them."""
+    """The ticks are kept on the segmentation, and a model's next run into it clears them.
+
+    A tick belongs to its row's text. So a ticked segment that is renamed or emptied is not ticked as absent.
+    """
 
     def __init__(self, ui: Any, onChange: Callable[[], None]) -> None:
         self._ui, self._onChange = ui, onChange
@@ -29,9 +32,7 @@ class KeepView:
             if list(rows.items()) != list(self._rows.items()):
                 self._rows = rows
                 widget.clear()
-                widget.addItems(
-                    [name if drawn else f"{name} (absent from this scan)" for name, drawn in rows.items()]
-                )
+                widget.addItems([rowText(*row) for row in rows.items()])
             ticked = self.checked()
             for row, name in enumerate(rows):
                 widget.item(row).setCheckState(qt.Qt.Checked if name in ticked else qt.Qt.Unchecked)
@@ -39,14 +40,16 @@ class KeepView:
 
     def checked(self) -> list[str]:
         ticked = checkedNames(self._node) if self._node else []
-        return [name for name in self._rows if name in ticked]
+        return [name for name, drawn in self._rows.items() if rowText(name, drawn) in ticked]
 
     def _onTicked(self) -> None:
-        states = (self._ui.checkedList.item(row).checkState() for row in range(len(self._rows)))
-        setCheckedNames(
-            self._node, [x for x, state in zip(self._rows, states, strict=True) if state == qt.Qt.Checked]
-        )
+        items = (self._ui.checkedList.item(row) for row in range(len(self._rows)))
+        setCheckedNames(self._node, [item.text() for item in items if item.checkState() == qt.Qt.Checked])
         self._onChange()
+
+
+def rowText(name: str, isDrawn: bool) -> str:
+    return name if isDrawn else f"{name} (absent from this scan)"
 
 
 def _structures(node: Any, kept: KeptSet) -> dict[str, bool]:

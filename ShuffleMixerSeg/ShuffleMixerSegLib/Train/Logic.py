@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from ShuffleMixerCore.models.label_names import match_labels
 from ShuffleMixerCore.models.library import find_model, require_weights
 from ShuffleMixerCore.runtime.errors import InputError
-from ShuffleMixerCore.training.kept.index import KeptCase, read_set
-from ShuffleMixerCore.training.kept.runs import RunState, last_run, next_run
+from ShuffleMixerCore.training.kept.index import ONLY_CHANNEL, KeptCase, read_set
+from ShuffleMixerCore.training.kept.runs import RunState, cases_seen_by, last_run, next_run
 from ShuffleMixerCore.worker import messages
 
 from ..Scene.SegmentedScan import SegmentedScan
@@ -34,18 +35,25 @@ class TrainLogic:
         return self.startKeep(*arguments, **options).waitForResult()
 
     def startKeep(
-        self, folder: str | Path, segmentation: Any, checked: Sequence[str], scan: Any = None
+        self,
+        folder: str | Path,
+        segmentation: Any,
+        checked: Sequence[str],
+        scan: Any = None,
+        *,
+        mayDrop: bool = True,
     ) -> KeepJob:
         """Add a segmented scan to the set, or replace the case with that scan.
 
         checked: the names of the structures that a person has gone through. One without a segment is absent.
         scan: a scalar volume node, or None for the one that the segmentation was made on.
+        mayDrop: if False, a case that shows further structures stays, and the job's `wouldDrop` names them.
         """
         source, names = (
             SegmentedScan.of(segmentation, scan),
             [checked] if isinstance(checked, str) else checked,
         )
-        return KeepJob(self._logic.measuringWorker, _absolute(folder), source, list(names)).start()
+        return KeepJob(self._logic.measuringWorker, _absolute(folder), source, list(names), mayDrop).start()
 
     def open(self, folder: str | Path, case: str) -> Any:
         """Returns the segmentation node."""
@@ -85,6 +93,8 @@ class TrainLogic:
     def startResume(self, folder: str | Path, device: str = "auto") -> TrainJob:
         if (run := self.lastRun(folder)) is None or run.scores:
             raise InputError(f"{folder} has no unfinished run. Start one with Train.")
+        if problem := self.resumeProblem(folder, run):
+            raise InputError(problem)
         return self._start(messages.TrainRequest(str(_absolute(folder)), str(run.folder), device))
 
     def lastRun(self, folder: str | Path) -> RunState | None:
@@ -99,9 +109,36 @@ class TrainLogic:
                 f"The training set has {has}. Keep cases of at least two, since one is held out to score the "
                 "new model. Five or more teach much better."
             )
-        if model is not None and not (card := self._logic.modelCard(model)).trainable:
-            return f"{card.title} cannot be trained further. Choose another model, or start from nothing."
+        if model is None:
+            return None
+        card, remedy = self._logic.modelCard(model), "Choose another model, or start from nothing."
+        if not card.trainable:
+            return f"{card.title} cannot be trained further. {remedy}"
+        if len(card.channels) > 1 and ONLY_CHANNEL in kept.cases[0].channels:
+            return f"{card.title} takes named sequences, and the cases are single scans. {remedy}"
         return None
+
+    def resumeProblem(self, folder: str | Path, run: RunState) -> str | None:
+        gone = {*run.training, *run.validation} - {case.name for case in self.cases(folder)}
+        if gone:
+            return f"{run.folder.name} cannot be resumed without {', '.join(sorted(gone))}. Start a new run."
+        return None
+
+    def cautions(self, folder: str | Path, model: str | Path) -> list[str]:
+        """What to know before a run from `model`."""
+        kept, card, cautions = read_set(_absolute(folder)), self._logic.modelCard(model), []
+        known = match_labels(kept.checked_labels(), card.labels)
+        if new := [label.name for label in kept.checked_labels() if label.value not in known]:
+            cautions.append(
+                f"New to this model: {', '.join(new)}. For a structure that it has, use the model's name."
+            )
+        seen = cases_seen_by(find_model(model), _absolute(folder))
+        if scoring := [case.name for case in kept.cases if case.held_out and case.name in seen]:
+            cautions.append(
+                f"This model may have learned from {', '.join(scoring)}, now used for scoring. Its scores "
+                "would flatter: start from the model that you first taught."
+            )
+        return cautions
 
     def addModel(self, model: str | Path) -> None:
         """Put a model's folder on the panel's list. No model is replaced."""

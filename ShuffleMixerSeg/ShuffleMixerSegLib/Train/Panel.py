@@ -7,17 +7,20 @@ from typing import Any
 import slicer
 import vtk
 
+from ShuffleMixerCore.models.library import builtin_names
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.kept.index import KeptSet, read_set
+from ShuffleMixerCore.training.kept.runs import RunState
 
 from ..Panels.BasePanel import BasePanel
 from ..Panels.ModelSelector import ModelSelector
 from ..Panels.Widgets import showNode, showWarnings
 from ..Scene.Pairing import hideOtherScansLabels, likelyScan, usersSegmentations
-from ..Scene.Record import readRecord, segmentedVolumes
+from ..Scene.Record import readRecord, segmentedVolumes, setCheckedNames
 from ..Scene.SegmentedScan import SegmentedScan
 from ..Scene.Views import showOver
 from .CasesView import CasesView
+from .KeepQuestions import keepAfterAsking
 from .KeepView import KeepView
 from .Logic import Change, TrainLogic
 from .ReviewView import ReviewView
@@ -38,8 +41,12 @@ class TrainPanel(BasePanel):
         super().__init__(logic)
         ui, refresh = self.ui, self._refreshSoon
         self._training = TrainLogic(logic)
+        self._newest: Any = None  # segmentation
+        self._lastRun: RunState | None = None
         question = "Choose the folder of the training set"
-        self._set = FolderChoice(ui.setEdit, ui.setButton, "ShuffleMixer/TrainingSet1", question, refresh)
+        self._set = FolderChoice(
+            ui.setEdit, ui.setButton, "ShuffleMixer/TrainingSet1", question, self._onSetChosen
+        )
         self._setRun, self._trainRun = self._addRunView("keep", refresh), self._addRunView("", refresh)
         self._keep, self._cases, self._state = KeepView(ui, refresh), CasesView(ui), RunStateView(ui)
         self._models = ModelSelector(
@@ -83,10 +90,17 @@ class TrainPanel(BasePanel):
         return node, scan or (node and likelyScan(node))
 
     def _model(self) -> str:
-        """Without a choice, the one that made the segmentation."""
-        node = self._chosen()[0]
+        """Without a choice, the one that made the segmentation, or else that which the last run taught."""
+        node, taught = self._chosen()[0], self._lastRun.start_name() if self._lastRun else ""
         record = readRecord(node) if node else None
-        return self._settings.text("Train.Model") or (record.model if record else self._models.first())
+        default = taught if taught in builtin_names() else self._models.first()
+        return self._settings.text("Train.Model") or (record.model if record else default)
+
+    def _followNewest(self) -> None:
+        """A new segmentation takes over from a chosen one, which would else be kept again in its place."""
+        earlier, self._newest = self._newest, next(reversed(usersSegmentations()), None)
+        if earlier not in (None, self._newest) and slicer.mrmlScene.IsNodePresent(earlier):
+            self._settings.choose(None)
 
     def _start(self) -> str | None:
         return None if self.ui.fromNothingBox.checked else self._model()
@@ -103,9 +117,17 @@ class TrainPanel(BasePanel):
         node, shown = self._chosen()
         if scan is not shown:
             self._onChosen(node, scan)
+        if shown and self._chosen()[0] is node and self._chosen()[1] not in (None, shown):
+            setCheckedNames(node, [])  # they were checked against the other scan
+
+    def _onSetChosen(self) -> None:
+        for view in self._runViews:
+            view.say("")
+        self._refreshSoon()
 
     def _onModelChosen(self, model: str) -> None:
         self._settings.setText("Train.Model", model)
+        self._trainRun.say("")
         self._refresh()
 
     def _onOpened(self, node: Any) -> None:
@@ -116,10 +138,7 @@ class TrainPanel(BasePanel):
 
     def _onKeep(self, folder: Path) -> None:
         (node, scan), checked = self._chosen(), self._keep.checked()
-        self._setRun.run(
-            lambda: self._training.startKeep(folder, node, checked, scan),
-            lambda job: self._setRun.say(f"{'Replaced' if job.replaced else 'Kept as'} {job.result}."),
-        )
+        keepAfterAsking(self._training, self._setRun, folder, SegmentedScan(node, scan), checked)
 
     def _onOpenCase(self, folder: Path) -> None:
         (case,) = self._cases.selected()
@@ -128,10 +147,11 @@ class TrainPanel(BasePanel):
         )
 
     def _onRemove(self, folder: Path) -> None:
-        names = ", ".join(self._cases.selected())
-        if slicer.util.confirmOkCancelDisplay(
-            f"Delete {names} from the training set? That cannot be undone."
-        ):
+        cases, run = self._cases.selected(), self._lastRun
+        question = f"Delete {', '.join(cases)} from the training set? That cannot be undone."
+        if run and not run.scores and {*cases} & {*run.training, *run.validation}:
+            question += f" The unfinished run {run.folder.name} can then not be resumed."
+        if slicer.util.confirmOkCancelDisplay(question):
             self._change(folder, "remove")
 
     def _change(self, folder: Path, change: Change) -> None:
@@ -173,8 +193,14 @@ class TrainPanel(BasePanel):
                 kept, run = read_set(folder), self._training.lastRun(folder)
         except InputError as error:
             fault = str(error)
+        self._lastRun, cautions = run, []
+        self._followNewest()
+        isUnfinished = run is not None and run.scores is None
+        cannotResume = self._training.resumeProblem(folder, run) if folder and run and isUnfinished else None
         try:
-            problem = self._training.problem(folder, self._start()) if folder and not fault else None
+            if folder and not fault:
+                problem = self._training.problem(folder, start := self._start())
+                cautions = self._training.cautions(folder, start) if start and not problem else []
         except InputError as error:
             problem = str(error)
         showWarnings(ui.setLabel, [fault or ""])
@@ -184,8 +210,8 @@ class TrainPanel(BasePanel):
         self._models.show(self._model())
         ui.trainChoices.enabled = not isTraining
         ui.trainButton.enabled = not (isTraining or fault or problem)
-        ui.resumeButton.enabled = not isTraining and run is not None and run.scores is None
-        showWarnings(ui.missingLabel, [problem or ""] * (not isTraining))
+        ui.resumeButton.enabled = isUnfinished and not (isTraining or cannotResume)
+        showWarnings(ui.missingLabel, [problem or "", *cautions, cannotResume or ""] * (not isTraining))
         self._state.show(run, isTraining)
         self._review.show(hasSet=not fault)
         self._refreshTimer.start(_POLL_MS)

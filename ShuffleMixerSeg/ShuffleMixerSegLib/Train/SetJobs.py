@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
+from ShuffleMixerCore.models.label_names import name_key
 from ShuffleMixerCore.runtime.errors import InputError
 from ShuffleMixerCore.training.kept.index import ONLY_CHANNEL, read_set
 from ShuffleMixerCore.worker import messages
@@ -19,6 +20,7 @@ from ..Scene.Segments import SEGMENTATION_CLASS, makeSegments
 from ..Worker.Client import Worker
 from ..Worker.Handover import handOver, handOverScan
 from ..Worker.Job import Job
+from .KeepView import rowText
 
 
 class KeepJob(Job[messages.KeepResult]):
@@ -27,10 +29,14 @@ class KeepJob(Job[messages.KeepResult]):
     afterCancel = "The list of cases shows whether it was kept."
     needsTorch = False
 
-    def __init__(self, worker: Worker, folder: Path, source: SegmentedScan, checked: Sequence[str]) -> None:
+    def __init__(
+        self, worker: Worker, folder: Path, source: SegmentedScan, checked: Sequence[str], mayDrop: bool
+    ) -> None:
         super().__init__(worker, {})
         self.result: str | None = None  # the case's name
         self.replaced = False
+        self.wouldDrop: tuple[str, ...] = ()  # without `mayDrop`, the structures for which it was not kept
+        self._mayDrop = mayDrop
         self._set, self._source, self._checked = folder, source, checked
 
     def _request(self, inputs: dict[str, messages.VolumeFile], folder: Path) -> messages.KeepRequest:
@@ -41,16 +47,20 @@ class KeepJob(Job[messages.KeepResult]):
             )
         (first, scan), *others = _channelsOf(self._source).items()
         files = handOver(SegmentedScan(node, scan), folder)
-        segments = tuple(each for each in files.segments if each.mask.name in self._checked)
+        # A name that is only spelled otherwise than its segment's must not pass for an absent structure.
+        drawn = {each.mask.name for each in files.segments}
+        spellings = {name_key(name): name for name in drawn}
+        checked = [name if name in drawn else spellings.get(name_key(name), name) for name in self._checked]
         return messages.KeepRequest(
             folder=str(self._set),
             scans={first: files.scan} | {channel: handOverScan(volume, folder) for channel, volume in others},
-            segments=segments,
-            absent=tuple(name for name in self._checked if name not in [each.mask.name for each in segments]),
+            segments=tuple(each for each in files.segments if each.mask.name in checked),
+            absent=tuple(name for name in checked if name not in drawn),
+            may_drop=self._mayDrop,
         )
 
     def _apply(self, answer: messages.KeepResult) -> None:
-        self.result, self.replaced = answer.case, answer.replaced
+        self.result, self.replaced, self.wouldDrop = answer.case, answer.replaced, answer.would_drop
 
 
 def _channelsOf(source: SegmentedScan) -> dict[str, Any]:
@@ -104,7 +114,7 @@ class OpenKeptJob(Job[messages.ScanResult]):
         for segment in segments.values():
             node.GetSegmentation().AddSegment(segment)
         setSegmentedVolumes(node, list(volumes.values()), [] if ONLY_CHANNEL in volumes else list(volumes))
-        setCheckedNames(node, list(case.checked_ml))
+        setCheckedNames(node, [rowText(name, ml > 0) for name, ml in case.checked_ml.items()])
         self.result = node
 
 

@@ -1,5 +1,6 @@
 """The Train tab's choices. Its folders are in the application's settings: no scene decides where cases go."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -41,5 +42,5 @@ class FolderChoice:
 
     def path(self) -> Path | None:
         """None until the text is a whole path."""
-        path = Path(self._edit.text.strip())
+        path = Path(os.path.expanduser(self._edit.text.strip()))  # noqa: PTH111, which raises on "~t"
         return path if path.is_absolute() else None

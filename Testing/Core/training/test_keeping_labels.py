@@ -120,3 +120,17 @@ def test_the_remarks_name_what_is_rare_and_what_has_drifted():
     rare, drifted = SideBySide(patients=6, rows=(*rows, Row("spleen", None, None, 0, 0.97))).remarks()
     assert (rare.endswith("for: cyst."), drifted.endswith("right: aorta. Check them.")) == (True, True)
     assert SideBySide(patients=6, rows=rows[:1]).remarks() == []
+
+
+def test_the_remarks_name_what_got_worse_and_what_was_not_learned():
+    rows = Row("liver", 0.9, 0.88, 6), Row("spleen", 0.9, 0.0, 6), Row("cyst", None, 0.02, 6)
+    worse, missed = SideBySide(patients=6, rows=rows).remarks()
+    assert (worse.endswith("on: spleen."), "misses: cyst." in missed) == (True, True)
+
+
+@pytest.mark.parametrize(("budget", "warns"), [(("--minutes", 0.001), True), (("--steps", 1), False)])
+def test_minutes_that_leave_time_for_hardly_a_step_are_warned_of(
+    cli, cores, ball_model, tmp_path, budget, warns
+):
+    result = cli(*options(cores, ball_model, tmp_path), "--keep-labels", *budget)
+    assert (result.code, "had time for only 1 step" in result.err) == (0, warns)
