@@ -18,12 +18,14 @@ from ShuffleMixerCore.training.planning.automatic import MISSING_CHANNEL_SHARE, 
 from ShuffleMixerCore.training.planning.plan import Plan
 
 # The norms' statistics stay those of the starting model's scans, and no weight decays away from it.
+# At a quarter of the rate, a short run learns no small new structure. More class balance draws it too large.
 _KEEPING: dict[str, Any] = {
-    "learning_rate": 0.0005,
+    "learning_rate": 0.002,
     "weight_decay": 0.0,
     "frozen_norms": 1.0,
-    "class_balance": 0.2,
-    "distillation": 1.0,
+    "foreground_share": 0.9,
+    "class_balance": 0.4,
+    "distillation": 4.0,
 }
 
 
@@ -109,7 +111,8 @@ def for_keeping_labels(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]
             limits=f"{tuned.model.provenance.limits} {source.provenance.limits}".strip(),
         ),
     )
-    return Plan(card, replace(tuned.optimization, **_KEEPING), tuned.augmentation)
+    batch = max(tuned.optimization.batch // 2, 2)  # for more steps
+    return Plan(card, replace(tuned.optimization, batch=batch, **_KEEPING), tuned.augmentation)
 
 
 def _takes_the_same_scans(own: ModelCard, source: ModelCard) -> bool:
