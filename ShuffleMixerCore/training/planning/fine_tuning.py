@@ -68,7 +68,7 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
         needs_one_of=source.needs_one_of,
         provenance=provenance,
     )
-    if _takes_the_same_scans(own, source):
+    if _takes_the_same_scans(own, source, facts):
         stages = source.preprocessing
         fitted = _fitted_normalization(source.normalization, own.normalization, facts)
         if fitted != source.normalization:
@@ -91,7 +91,7 @@ def for_fine_tuning(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -
 
 def for_keeping_labels(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]) -> Plan:
     """As `for_fine_tuning`, for a plan with all labels of `source`. Scans are prepared exactly as for it."""
-    if not _takes_the_same_scans(plan.model, source):
+    if not _takes_the_same_scans(plan.model, source, facts):
         raise InputError(
             f"{source.name} is a model for {source.modality}, and the cases are not, so its labels cannot be "
             "kept. Start from another model, or from nothing."
@@ -115,9 +115,13 @@ def for_keeping_labels(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]
     return Plan(card, replace(tuned.optimization, batch=batch, **_KEEPING), tuned.augmentation)
 
 
-def _takes_the_same_scans(own: ModelCard, source: ModelCard) -> bool:
-    """Several channels were matched by name. An unnamed one is taken for the source's unless that is CT."""
-    is_unnamed = own.channels == (UNNAMED,) and source.modality != "CT"
+def _takes_the_same_scans(own: ModelCard, source: ModelCard, facts: Sequence[CaseFacts]) -> bool:
+    """Several channels were matched by name. An unnamed one is taken for the source's.
+
+    For a CT model, most cases must then be ones that it would segment. They may be clipped.
+    """
+    passes = source.modality != "CT" or 2 * sum(case.hounsfield for case in facts) > len(facts)
+    is_unnamed = own.channels == (UNNAMED,) and passes
     return source.modality == own.modality or len(source.channels) > 1 or is_unnamed
 
 

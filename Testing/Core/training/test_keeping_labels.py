@@ -89,6 +89,21 @@ def test_the_loss_holds_only_what_the_labels_leave_open(cli, cores, ball_model, 
     assert distillation(raised(1), [False, False, False, True]) == pytest.approx(0, abs=1e-2)
 
 
+@pytest.mark.parametrize("keeping", [(), ("--keep-labels",)])
+@pytest.mark.parametrize("darkest", [-40, -20])
+def test_a_ct_model_learns_from_clipped_cts_that_nothing_names_as_such(
+    cli, ball_model, tmp_path, darkest, keeping
+):
+    for seed in range(2):
+        scan, truth, core = with_core(seed)
+        save(scan.with_voxels(scan.voxels.clip(darkest, 160)), tmp_path / "images" / f"{seed}.nii.gz")
+        save(truth.with_voxels(core.astype(np.uint8)), tmp_path / "labels" / f"{seed}.nii.gz")
+    result = cli(*options(tmp_path, ball_model, tmp_path / "m"), *keeping, "--steps", 1)
+    assert result.code == 0, result.err
+    card = read_card(tmp_path / "m")
+    assert (card.modality, card.normalization.method) == ("CT", "intensity_window")
+
+
 def test_a_run_can_be_moved_with_a_starting_model_that_lies_in_it(cli, cores, ball_model, tmp_path):
     start = shutil.copytree(ball_model, tmp_path / "a" / ".start" / "balls")
     assert cli(*options(cores, start, tmp_path / "a"), "--keep-labels", "--steps", 2).code == 0
