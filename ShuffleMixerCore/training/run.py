@@ -41,6 +41,7 @@ from ShuffleMixerCore.training.task import Scores, Task
 from ShuffleMixerCore.training.tasks import find_task
 
 _TRAINING_COST = 1.9  # training on a patch takes this many times as long as inference on it
+_DISTILLING_COST = 6.0  # the same, with the starting model's pass and its loss
 _FEW_STEPS = 20
 
 
@@ -79,7 +80,8 @@ def train(
             learning = DistillingLearning(start, run.plan, context.device)
             if not (folder / CHECKPOINT_FILE).exists():
                 learning.start_new_outputs(network, setup.training, run.plan)
-        scoring_steps = run.scoring_patches / _TRAINING_COST / run.plan.optimization.batch
+        cost = _DISTILLING_COST if start else _TRAINING_COST
+        scoring_steps = run.scoring_patches / cost / run.plan.optimization.batch
         schedule = Schedule(run.budget, started, run.scoring_seconds, scoring_steps)
         position = Loop(network, learning, run.plan, schedule, folder, context).fit(
             setup.training, setup.validation, progress

@@ -24,8 +24,8 @@ _KEEPING: dict[str, Any] = {
     "weight_decay": 0.0,
     "frozen_norms": 1.0,
     "foreground_share": 0.9,
-    "class_balance": 0.4,
-    "distillation": 4.0,
+    "class_balance": 0.5,
+    "distillation": 6.0,
 }
 
 
@@ -112,7 +112,9 @@ def for_keeping_labels(plan: Plan, source: ModelCard, facts: Sequence[CaseFacts]
         ),
     )
     batch = max(tuned.optimization.batch // 2, 2)  # for more steps
-    return Plan(card, replace(tuned.optimization, batch=batch, **_KEEPING), tuned.augmentation)
+    # With few cases, a structure would else be told by its very values.
+    augmentation = replace(tuned.augmentation, gain=0.25, shift=0.1)
+    return Plan(card, replace(tuned.optimization, batch=batch, **_KEEPING), augmentation)
 
 
 def _takes_the_same_scans(own: ModelCard, source: ModelCard, facts: Sequence[CaseFacts]) -> bool:

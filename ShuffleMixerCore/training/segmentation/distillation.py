@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ShuffleMixerCore.models.weights import Model
+from ShuffleMixerCore.networks.freezing import frozen
 from ShuffleMixerCore.runtime.device import Device
 from ShuffleMixerCore.training.data.cached_case import CachedCase
 from ShuffleMixerCore.training.initial import head_of
@@ -34,7 +35,7 @@ class DistillingLearning(SegmentationLearning):
     """
 
     def __init__(self, start: Model, plan: Plan, device: Device) -> None:
-        self._network, self._device = start.network.to(device.torch_device).eval(), device
+        self._network, self._device = frozen(start.network, device.torch_device, device.precision), device
         outputs = self.inherited_outputs(plan.model, start.card)
         classes = range(plan.model.output_count())
         self._is_old = torch.tensor([each in outputs for each in classes], device=device.torch_device)

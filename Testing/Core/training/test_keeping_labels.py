@@ -45,7 +45,7 @@ def options(cores, start, output):
 def test_the_new_label_is_learned_and_the_unlabeled_ones_stay(cli, cores, ball_model, tmp_path):
     recipe = save_json({"optimization": {"batch": 2, "learning_rate": 0.01}}, tmp_path / "quick.json")
     result = cli(
-        *options(cores, ball_model, tmp_path / "m"), "--keep-labels", "--steps", 100, "--recipe", recipe
+        *options(cores, ball_model, tmp_path / "m"), "--keep-labels", "--steps", 200, "--recipe", recipe
     )
     assert result.code == 0, result.err
     old, new = read_card(ball_model), read_card(tmp_path / "m")
