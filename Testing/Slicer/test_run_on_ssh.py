@@ -208,6 +208,7 @@ def test_however_a_run_ends_the_files_go_and_the_next_click_works(logic, lab, tm
     assert lab.files() == []
 
 
+@pytest.mark.scores
 def test_a_run_there_sends_its_checkpoints_here_and_resumes_with_nothing_left_there(logic, lab, tmp_path):
     logic.runOn(lab.python(tapped=True), "lab", agreed=True)
     folder, scan = tmp_path / "Doe set", smallCt()

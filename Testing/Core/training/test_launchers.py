@@ -78,6 +78,7 @@ def test_no_option_is_one_that_slicer_or_qt_would_take(script, tmp_path):
 
 @pytest.mark.scores
 @pytest.mark.skipif(sys.platform != "linux", reason="finds torchrun's children through /proc")
+@pytest.mark.scores
 def test_two_processes_killed_midway_resume_to_the_weights_of_an_unbroken_run(
     root, script, ball_data, recipe, tmp_path
 ):
