@@ -56,7 +56,8 @@ def test_only_what_is_ticked_is_kept_and_no_name(tab):
     )
     tab.keep(*BALLS)
     assert tab.rows()[1] == ["case-0002", "2", "scoring", "no bright ball, dim ball"]
-    assert ("one patient" in tab.shown("missing"), tab.ui.trainButton.enabled) == (False, True)
+    new = "New to this model: dim ball, bright ball. For a structure that it has, use the model's name."
+    assert (tab.shown("missing"), tab.ui.trainButton.enabled) == (new, True)
     for path in (each for each in tab.folder.rglob("*") if each.is_file()):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert b"Doe" not in content + str(path.relative_to(tab.folder)).encode()

@@ -52,16 +52,16 @@ def test_a_built_in_model_is_small_coded_and_has_a_recipe(name, root):
 
 @pytest.mark.scores
 @pytest.mark.parametrize(
-    ("name", "targets", "least"),
+    ("name", "least_means"),
     [
-        ("abdomen", ["liver"], 0.93),
-        ("brain-tumor", ["whole tumor", "tumor core", "enhancing tumor"], 0.80),
-        ("hematoma", ["hematoma"], 0.85),
-        ("hippocampi", ["left hippocampus", "right hippocampus"], 0.85),
-        ("hippocampus", ["anterior hippocampus", "posterior hippocampus"], 0.89),
+        ("abdomen", {("liver",): 0.93, ("liver", "right kidney", "left kidney"): 0.92}),
+        ("brain-tumor", {("whole tumor", "tumor core", "enhancing tumor"): 0.80}),
+        ("hematoma", {("hematoma",): 0.85}),
+        ("hippocampi", {("left hippocampus", "right hippocampus"): 0.85}),
+        ("hippocampus", {("anterior hippocampus", "posterior hippocampus"): 0.89}),
     ],
 )
-def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, name, targets, least):
+def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, name, least_means):
     model, scores = shutil.copytree(find_model(name), tmp_path / name), tmp_path / "scores"
     # Otherwise every case is scored again without each channel, which takes five times as long.
     write_card(replace(read_card(model), spares_a_channel=False, needs_one_of=()), model)
@@ -70,7 +70,8 @@ def test_a_built_in_model_scores_what_its_card_says(cli, real_data, tmp_path, na
     report = json.loads((scores / "metrics.json").read_text())
     dice = {target: means["dice"] for target, means in report["targets"].items()}
     assert dice == pytest.approx(read_card(find_model(name)).provenance.dice, abs=0.02)
-    assert fmean(dice[target] for target in targets) >= least
+    for targets, least in least_means.items():
+        assert fmean(dice[target] for target in targets) >= least
 
 
 @pytest.mark.parametrize(
