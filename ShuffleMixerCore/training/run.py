@@ -91,7 +91,7 @@ def train(
         if run.budget.minutes and position.step < _FEW_STEPS:
             progress.warn(
                 f"The run had time for only {position.step} step{'s' * (position.step > 1)}, and learned "
-                "next to nothing. Train again with more minutes."
+                "little. Train again with more minutes."
             )
         save_model(Model(run.plan.model, network), folder)
         write_curves(position.log, folder / CURVES_FILE)

@@ -18,7 +18,8 @@ from ShuffleMixerCore.training.planning.automatic import MISSING_CHANNEL_SHARE, 
 from ShuffleMixerCore.training.planning.plan import Plan
 
 # The norms' statistics stay those of the starting model's scans, and no weight decays away from it.
-# At a quarter of the rate, a short run learns no small new structure. More class balance draws it too large.
+# At a quarter of the rate, a short run learns no small liver tumor. With more class balance, it draws a
+# phantom's new structure too large.
 _KEEPING: dict[str, Any] = {
     "learning_rate": 0.002,
     "weight_decay": 0.0,

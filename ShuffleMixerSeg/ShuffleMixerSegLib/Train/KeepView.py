@@ -49,6 +49,7 @@ class KeepView:
 
 
 def rowText(name: str, isDrawn: bool) -> str:
+    """Saved scenes hold this text, so another wording would lose their ticks."""
     return name if isDrawn else f"{name} (absent from this scan)"
 
 
